@@ -1,0 +1,1 @@
+"""The join request: kubelet flags, merging, flags and NodeConfig. Pure."""

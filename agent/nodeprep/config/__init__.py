@@ -1,0 +1,1 @@
+"""YAML with line numbers, field types, errors and the schema. Pure."""

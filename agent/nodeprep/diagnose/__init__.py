@@ -1,0 +1,1 @@
+"""Lint's rules and doctor's checks."""

@@ -1,0 +1,1 @@
+"""Steps and changes, their order, the records and the report."""

@@ -1,0 +1,1 @@
+"""The image's joiner, the hook and the gate."""

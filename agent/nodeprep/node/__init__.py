@@ -1,0 +1,1 @@
+"""Gathers the inputs and runs them; install and seal."""

@@ -1,0 +1,1 @@
+"""Decoding, MIME, reading shell without running it, and translating. Pure."""

@@ -1,0 +1,1 @@
+"""What the test tiers share: temporary roots, containers, VMs and stand-ins."""
