@@ -1,0 +1,1 @@
+"""A QEMU guest with emulated NVMe disks: real md, LVM, reboots and power cuts."""
