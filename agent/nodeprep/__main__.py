@@ -1,0 +1,5 @@
+"""`python -m nodeprep`."""
+
+from nodeprep.cli.main import run
+
+run()

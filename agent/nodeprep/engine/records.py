@@ -1,0 +1,97 @@
+"""Versioned records that only root reads. They hold only what can't be observed."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from nodeprep.config.errors import StepError
+from nodeprep.host.files import Files
+
+FORMAT = 1
+DIRECTORY = "/var/lib/nodeprep"
+# Content that may hold a secret is kept apart, so that records can go into a support bundle.
+SECRETS_DIRECTORY = "/var/lib/nodeprep-secrets"
+
+
+class Records:
+    """`instance` is empty where the identity is unknown, and then every record counts."""
+
+    def __init__(self, files: Files, instance: str) -> None:
+        self.files = files
+        self.instance = instance
+
+    def load(self, name: str, *, any_instance: bool = False) -> Any:
+        """A record's data, or None when it is absent or another instance's."""
+        path = f"{DIRECTORY}/{name}.json"
+        content = self.files.read(path)
+        if content is None:
+            return None
+        record = parse_versioned(content, path)
+        if "data" not in record:
+            raise damaged(path)
+        return record["data"] if any_instance or self.is_ours(record) else None
+
+    def save(self, name: str, data: Any) -> None:
+        """Writes only if the record would differ."""
+        self.write(f"{DIRECTORY}/{name}.json", json.dumps({**self.header(), "data": data}) + "\n")
+
+    def remove(self, name: str) -> None:
+        self.files.remove(f"{DIRECTORY}/{name}.json")
+
+    def keep_content(self, shelf: str, content: bytes) -> str:
+        """Stores content under its digest, which is returned."""
+        name = digest(content)
+        self.files.make_directory(SECRETS_DIRECTORY, 0o700)
+        self.write(f"{SECRETS_DIRECTORY}/{shelf}/{name}", content)
+        return name
+
+    def content(self, shelf: str, name: str) -> bytes:
+        path = f"{SECRETS_DIRECTORY}/{shelf}/{name}"
+        content = self.files.read(path)
+        if content is None or digest(content) != name:
+            raise damaged(path)
+        return content
+
+    def drop_content(self, shelf: str, *, keep: set[str]) -> None:
+        for name in set(self.files.names(f"{SECRETS_DIRECTORY}/{shelf}")) - keep:
+            self.files.remove(f"{SECRETS_DIRECTORY}/{shelf}/{name}")
+
+    def header(self) -> dict[str, Any]:
+        return {"format": FORMAT, "instance": self.instance}
+
+    def is_ours(self, header: dict[str, Any]) -> bool:
+        return not self.instance or header["instance"] == self.instance
+
+    def write(self, path: str, content: bytes | str) -> None:
+        encoded = content.encode() if isinstance(content, str) else content
+        if self.files.read(path) != encoded:
+            self.files.make_directory(path.rpartition("/")[0], 0o700)
+            self.files.write(path, encoded, 0o600)
+
+
+def digest(content: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(content).hexdigest()
+
+
+def parse_versioned(content: bytes, path: str) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(content)
+        newer = record["format"] > FORMAT
+        record["instance"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise damaged(path) from None
+    if newer:
+        raise StepError(
+            f"{path} has format {record['format']}, and this nodeprep reads format {FORMAT}; "
+            "install the newer nodeprep that wrote it"
+        )
+    return record
+
+
+def damaged(path: str) -> StepError:
+    return StepError(
+        f"the record {path} is damaged; restore it, or remove it and give the inputs again"
+    )

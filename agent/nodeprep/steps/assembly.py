@@ -1,0 +1,59 @@
+"""Turns `NodePrep` documents into steps. A later document overrides an earlier one, by step id."""
+
+from __future__ import annotations
+
+from typing import Iterable
+
+from nodeprep.config.errors import InputError
+from nodeprep.config.fields import refuse, unknown_key
+from nodeprep.config.nodes import Node
+from nodeprep.engine.step import Step
+from nodeprep.steps.registry import KINDS, kind
+
+_TOP_LEVEL_KEYS = dict.fromkeys(["apiVersion", "kind", "metadata", "spec"])
+
+
+def assemble(documents: Iterable[Node]) -> tuple[list[Step], list[str]]:
+    """The steps of all documents, and a notice for each entry that another overrides."""
+    by_kind: dict[str, dict[str, Step]] = {}
+    notices = []
+    for document in documents:
+        for key, steps in document_steps(document).items():
+            chosen = by_kind.setdefault(key, {})
+            for step in steps:
+                if step.id in chosen:
+                    notices.append(f"{step.id} at {step.where} overrides {chosen[step.id].where}")
+                chosen[step.id] = step
+    combined: list[Step] = []
+    for key in KINDS:
+        if key in by_kind:
+            combined += getattr(kind(key), "combine", list)(list(by_kind[key].values()))
+    return combined, notices
+
+
+def document_steps(document: Node) -> dict[str, list[Step]]:
+    """One document's steps, by their key under `spec`."""
+    for key, node in document.value.items():
+        if key not in _TOP_LEVEL_KEYS:
+            raise unknown_key(key, "a NodePrep document", _TOP_LEVEL_KEYS, node.where)
+    spec = document.get("spec")
+    if spec is None or spec.value is None:
+        return {}
+    if not isinstance(spec.value, dict):
+        refuse(spec, "spec", "a mapping", secret=True)
+    steps = {}
+    for key, node in spec.value.items():
+        if key not in KINDS:
+            raise unknown_key(key, "spec", KINDS, node.where)
+        if node.value is not None:
+            steps[key] = list(kind(key).steps(kind(key).KEY.field.parse(node, f"spec.{key}")))
+            _refuse_repeats(steps[key])
+    return steps
+
+
+def _refuse_repeats(steps: list[Step]) -> None:
+    first: dict[str, Step] = {}
+    for step in steps:
+        if first.setdefault(step.id, step) is not step:
+            problem = f"{step.id} is given twice, first at {first[step.id].where}; keep one"
+            raise InputError(problem, step.where)
