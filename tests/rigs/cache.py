@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import time
+import unittest
 from pathlib import Path
 
 CACHE = Path(os.environ.get("NODEPREP_RIG_CACHE", "/var/tmp/nodeprep-rigs"))
@@ -47,7 +48,7 @@ def conda(name, *packages):
 
     def build(folder):
         if not shutil.which("micromamba"):
-            raise RuntimeError(f"micromamba is needed to install {', '.join(packages)}")
+            raise unittest.SkipTest(f"micromamba is needed to install {', '.join(packages)}")
         prefix = folder / "prefix"
         command = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
         download(command + list(packages), clean=prefix)
