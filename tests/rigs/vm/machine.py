@@ -22,7 +22,7 @@ MEMORY_MEBIBYTES = 768
 KERNEL_OPTIONS = (
     "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests nokaslr no_timer_check "
     "nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 tsc=reliable noreplace-smp audit=0 "
-    "apparmor=0 lsm=capability init_on_alloc=0 possible_cpus=1 raid0.default_layout=2 "
+    "apparmor=0 lsm=capability init_on_alloc=0 possible_cpus=1 "
     "initcall_blacklist=tracer_init_tracefs,ftrace_check_for_weak_functions,trace_eval_init"
 )
 
