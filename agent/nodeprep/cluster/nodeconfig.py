@@ -60,11 +60,13 @@ class NodeConfig:
     """`spec` is the document's own, less empty values.
 
     What a call can say too is split off into `name`, `options` and `kubelet`, as in a `Call`.
-    `containerd_config` is TOML text, and `rest` is all else in the spec.
+    `containerd_config` is TOML text, and `rest` is all else in the spec. `native` says that
+    nodeadm reads this document by itself, from the instance's user-data.
     """
 
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Node, *, native: bool = False) -> None:
         self.root = root
+        self.native = native
         self.source = str(root.where)
         self.problems: list[Problem] = []
         document = self._read(root, _DOCUMENT, "") or {}
@@ -208,9 +210,9 @@ def cidr_options(cidr: str) -> dict[str, str]:
     return {"IP_FAMILY": "ipv4", "SERVICE_IPV4_CIDR": cidr}
 
 
-def parse_nodeconfig(root: Node) -> NodeConfig:
+def parse_nodeconfig(root: Node, *, native: bool = False) -> NodeConfig:
     """The document, which may be partial. A bad one is refused."""
-    config = NodeConfig(root)
+    config = NodeConfig(root, native=native)
     refuse_fatal(config.problems)
     return config
 
