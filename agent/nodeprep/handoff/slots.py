@@ -1,18 +1,14 @@
-"""The boot slots: the units that run them, and the steps that each one runs."""
+"""The boot slots, and the units that run them."""
 
 from __future__ import annotations
-
-from nodeprep.engine.step import Phase, Step
 
 EARLY = "early"
 LATE = "late"
 JOINED = "joined"
-RELEASE = "release"
-SLOTS = (EARLY, LATE, JOINED, RELEASE)
+SLOTS = (EARLY, LATE, JOINED)
 
 LATE_UNIT = "nodeprep-late.service"
 JOINED_UNIT = "nodeprep-joined.service"
-RELEASE_TIMER = "nodeprep-release.timer"
 # `install` links these into multi-user.target.wants.
 ENABLED_UNITS = ("nodeprep-early.service", LATE_UNIT, JOINED_UNIT)
 
@@ -25,10 +21,3 @@ NODEADM_DROP_INS = {
     )
     for unit in ("config", "run")
 }
-
-
-def runs_in(slot: str, step: Step) -> bool:
-    """The early slot has no disks and no cloud-init yet. Every other slot runs every step."""
-    if slot != EARLY:
-        return True
-    return Phase.LOCK_FILES <= step.phase <= Phase.CERTIFICATES or step.phase == Phase.RESTARTS

@@ -1,0 +1,230 @@
+"""The hand-off to nodeadm: work out the whole request, and put it where nodeadm will read it.
+
+`nodeadm_start` then sees to it that the node runs with it.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Iterator
+
+from nodeprep.cluster import containerd
+from nodeprep.cluster.convert import to_nodeconfig
+from nodeprep.cluster.nodeconfig import NodeConfig
+from nodeprep.cluster.request import Request, merge
+from nodeprep.cluster.tables import leaves, lookup, take
+from nodeprep.config.errors import InputError, StepError, Where
+from nodeprep.engine.context import Context
+from nodeprep.engine.step import Change, Phase, Step
+from nodeprep.handoff import hook, image, slots
+from nodeprep.handoff import nodeadm_supply as supply
+from nodeprep.handoff.nodeadm_outputs import DAEMONS
+from nodeprep.handoff.nodeadm_start import Handover, StartStep
+from nodeprep.host.files import Files
+from nodeprep.steps.managed import managed_file
+
+# The same as `supply.CONFIG_OVERRIDE`, for a boot in which no call has been made yet.
+_CONFIG_OVERRIDE_THIS_BOOT = supply.CONFIG_OVERRIDE.replace("/etc/", "/run/", 1)
+_UNIT_DIRECTORIES = ("/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system")
+_CONTAINERD_VERSION = "/etc/eks/containerd-version.txt"
+# These came at about the time of drop-ins, and an older nodeadm drops them without a word.
+_NEWER_FIELDS = ("kubelet.maxPodsExpression", "instance.environment", "instance.network")
+
+
+def steps(context: Context) -> list[Step]:
+    """The steps for a nodeadm image. A request that can never be complete is refused."""
+    given = context.request or merge([])
+    native = [each for each in given.sources if isinstance(each, NodeConfig) and each.native]
+    if merge(native).missing() or _too_new_for_containerd(context, native):
+        native = []
+    config_unit = _ConfigUnitStep(is_usable=bool(native), has_input=bool(given.sources))
+    if context.slot == slots.EARLY:
+        return [config_unit]
+    handover = Handover()
+    config = _ConfigStep(context, given, native, handover)
+    if given.name and not given.calls and config.request.missing():
+        raise InputError(
+            f"the NodeConfig lacks {', '.join(config.request.missing())}, which nodeadm requires",
+            Where(given.sources[-1].source),
+        )
+    context.restarts.deferred.update(DAEMONS)
+    return [config_unit, config, StartStep(handover)]
+
+
+class _ConfigUnitStep(Step):
+    """Keeps nodeadm-config from failing, and cancelling nodeadm-run, on user-data not for it."""
+
+    phase = Phase.LOCK_FILES
+    needs_running_system = True
+    quiet = True
+
+    def __init__(self, *, is_usable: bool, has_input: bool) -> None:
+        super().__init__(f"nodeadm:{supply.CONFIG_UNIT}")
+        self._is_usable = is_usable
+        self._has_input = has_input
+
+    def observe(self, context: Context) -> Iterator[Change]:
+        files, text = context.host.files, supply.CONFIG_OVERRIDE_TEXT
+        if self._is_usable:
+            pass
+        elif self._has_input:
+            yield from managed_file(context, supply.CONFIG_OVERRIDE, text)
+        elif context.slot == slots.EARLY and hook.is_hooked(files, [image.SCRIPT]):
+            path = _CONFIG_OVERRIDE_THIS_BOOT
+            if not files.exists(path):
+                yield Change(f"write {path}", partial(files.write, path, text), reload=True)
+        yield from context.owned.release_unheld(context)
+        if context.slot == slots.EARLY:
+            # Now, because the unit starts next even if a later step fails.
+            yield from context.restarts.changes([])
+
+
+class _ConfigStep(Step):
+    phase = Phase.HANDOFF
+    needs_running_system = True
+    quiet = True
+
+    def __init__(
+        self, context: Context, given: Request, native: list[NodeConfig], handover: Handover
+    ) -> None:
+        super().__init__("nodeadm:config")
+        self._given = given
+        self._native = native
+        self._handover = handover
+        self._reads_drop_ins = _reads_drop_ins(context.host.files)
+        self.request = self._with_drop_ins(context)[0]
+        self.secrets = self.request.secrets()
+        self.quiet = not self.request.name
+
+    def _with_drop_ins(self, context: Context) -> tuple[Request, list[NodeConfig]]:
+        """The request with others' drop-ins in their place, which is right after the user-data."""
+        given = self._given
+        drop_ins = _drop_ins(context.host.files) if given.sources and self._reads_drop_ins else []
+        if not drop_ins:
+            return given, []
+        place = given.sources.index(self._native[-1]) + 1 if self._native else 0
+        return merge([*given.sources[:place], *drop_ins, *given.sources[place:]]), drop_ins
+
+    def observe(self, context: Context) -> Iterator[Change]:
+        # Read again, because an earlier step of this run may have written a drop-in.
+        request, drop_ins = self._with_drop_ins(context)
+        context.redact.add(request.secrets() if drop_ins else ())
+        if not request.name:
+            _explain_no_cluster(context, request)
+            return
+        if drop_ins:
+            context.request = request
+            request.add_labels(context.needs.labels, "the NodePrep's labels")
+        if request.missing():
+            from nodeprep.handoff.nodeadm_lookup import complete
+
+            complete(context, request)
+        _add_containerd_config(context, request)
+        version = _containerd_version(context, request)
+        stock = [*self._native, *drop_ins] if self._native else []
+        if context.needs.owns_instance_store and not stock:
+            # nodeadm would only call back into nodeprep, which has set the disks up by now.
+            request = _without_local_disks(request)
+        chosen = supply.choose(
+            request,
+            stock,
+            reads_drop_ins=self._reads_drop_ins,
+            containerd_version=version,
+        )
+        for line in self._remarks(request, drop_ins, version):
+            context.note(line)
+        self._handover.prepare(request, chosen, stock, self.id)
+        for path, text in chosen.files.items():
+            mode = 0o644 if path == supply.RUN_OVERRIDE else 0o600
+            yield from managed_file(context, path, text, mode=mode)
+
+    def _remarks(
+        self, request: Request, drop_ins: list[NodeConfig], version: int | None
+    ) -> Iterator[str]:
+        yield from map(str, to_nodeconfig(request)[1])
+        yield from (str(problem) for drop_in in drop_ins for problem in drop_in.problems)
+        if drop_ins:
+            yield from (line for line in request.conflicts() if supply.DROP_IN_DIRECTORY in line)
+        if version:
+            yield from containerd.merge_fragments(request.containerd_fragments, version)[1]
+        for field in () if self._reads_drop_ins else _NEWER_FIELDS:
+            if lookup(request.spec, *field.split(".")):
+                yield f"this image's nodeadm may be too old for spec.{field}, and then ignores it"
+
+
+def _without_local_disks(request: Request) -> Request:
+    from copy import copy
+
+    request = copy(request)
+    request.options = {**request.options, "LOCAL_DISKS": "none"}
+    return request
+
+
+def _explain_no_cluster(context: Context, request: Request) -> None:
+    if request.sources and context.slot == slots.LATE:
+        raise StepError(f"no input gives {', '.join(request.missing())}, which nodeadm requires")
+    if request.sources or context.needs.labels or context.needs.registry_directory:
+        context.note("no input names a cluster yet, so nodeadm is given nothing")
+
+
+def _reads_drop_ins(files: Files) -> bool:
+    texts = (files.read_text(f"{folder}/{supply.RUN_UNIT}") for folder in _UNIT_DIRECTORIES)
+    return supply.DROP_IN_DIRECTORY in next(filter(None, texts), "")
+
+
+def _drop_ins(files: Files) -> list[NodeConfig]:
+    """Others' drop-ins. nodeadm reads them as they are, so a flaw is reported and not refused."""
+    paths = (f"{supply.DROP_IN_DIRECTORY}/{name}" for name in files.names(supply.DROP_IN_DIRECTORY))
+    configs = []
+    for path in paths:
+        if path != supply.ADDITIONS and path.endswith((".yaml", ".yml", ".json")):
+            from nodeprep.userdata.documents import find_documents
+
+            found = find_documents(files.read(path) or b"", path, user_data=True)
+            configs += [NodeConfig(each.root) for each in found.documents if each.native]
+    return configs
+
+
+def _add_containerd_config(context: Context, request: Request) -> None:
+    path = request.options.pop("CONTAINERD_CONFIG_FILE", None)
+    if path:
+        text = context.host.files.read_text(path)
+        if text is None:
+            raise StepError(f"--containerd-config-file names {path}, which does not exist")
+        table = containerd.parse_toml(text, Where(path))
+        # The placeholder is bootstrap.sh's. This image has a pause image of its own.
+        for key in [key for key, value in leaves(table) if value == "SANDBOX_IMAGE"]:
+            take(table, *key)
+        request.containerd_fragments.append((containerd.dump_toml(table), path))
+        context.note(f"{path} is merged over nodeadm's containerd config, and does not replace it")
+    if context.needs.registry_directory:
+        names = _containerd_version(context, request) or _newest_config_version(context)
+        plugin = containerd.IMAGES if names == 3 else containerd.CRI
+        directory = context.needs.registry_directory
+        fragment = f'[plugins."{plugin}".registry]\nconfig_path = "{directory}"\n'
+        request.containerd_fragments.append((fragment, "NodePrep"))
+
+
+def _containerd_version(context: Context, request: Request) -> int | None:
+    """The config version that the fragments select on this image; None if there are none."""
+    if not request.containerd_fragments:
+        return None
+    return _newest_config_version(context) if _names_version_3(request) else 2
+
+
+def _names_version_3(request: Request) -> bool:
+    # nodeadm, too, only searches the text.
+    names = (containerd.IMAGES, containerd.RUNTIME)
+    return any(name in text for text, _ in request.containerd_fragments for name in names)
+
+
+def _too_new_for_containerd(context: Context, native: list[NodeConfig]) -> bool:
+    return _names_version_3(merge(native)) and _newest_config_version(context) == 2
+
+
+def _newest_config_version(context: Context) -> int:
+    host = context.host
+    words = (host.files.read_text(_CONTAINERD_VERSION) or "").split()
+    if not words and host.live:
+        words = host.processes.query(["containerd", "--version"]).stdout.split()
+    return 2 if any(word.lstrip("v").startswith("1.") for word in words) else 3
