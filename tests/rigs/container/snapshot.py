@@ -15,7 +15,8 @@ NOISE = """
 /run /tmp /usr/libexec/kubernetes /var/.updated /var/cache /var/lib/cloud /var/lib/containerd
 /var/lib/dbus /var/lib/docker /var/lib/private /var/lib/systemd /var/log /var/tmp */__pycache__
 /var/lib/kubelet/*_state /var/lib/kubelet/checkpoints /var/lib/kubelet/*plugins*
-/var/lib/kubelet/pki /var/lib/kubelet/pod* /var/lib/nodeprep/history* /var/lib/nodeprep/metrics *.prom
+/var/lib/kubelet/pki /var/lib/kubelet/pod* /var/lib/nodeprep/history* /var/lib/nodeprep/metrics
+*.prom
 """
 RECORDS = "/var/lib/nodeprep"
 
