@@ -88,6 +88,29 @@ class AbsolutePath(Text):
         return {"type": "string", "pattern": "^/"}
 
 
+class UnitName(Text):
+    """A systemd unit. As for systemctl, a name without a type is a service's."""
+
+    TYPES = ("service", "socket", "timer", "path", "target", "mount", "automount", "swap", "slice")
+
+    def __init__(self, *, template: bool = False) -> None:
+        instance = (
+            r"(@[A-Za-z0-9:_.\\-]*)?" if template else r"(@[A-Za-z0-9:_\\-][A-Za-z0-9:_.\\-]*)?"
+        )
+        super().__init__(
+            r"[A-Za-z0-9:_][A-Za-z0-9:_.\\-]*" + instance, "a unit's name such as example.service"
+        )
+
+    def parse(self, node: Node, name: str) -> str:
+        text: str = super().parse(node, name)
+        if len(text) > 240:
+            refuse(node, name, "a unit's name of at most 240 characters")
+        stem, _, suffix = text.rpartition(".")
+        if stem and suffix not in self.TYPES and suffix.lower() in self.TYPES:
+            refuse(node, name, f"a unit's name that ends in .{suffix.lower()}")
+        return text if stem and suffix in self.TYPES else f"{text}.service"
+
+
 class Mode(Field):
     """Permission bits. The digits are octal as typed, quoted or not."""
 

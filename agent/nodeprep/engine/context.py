@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Callable
 
+from nodeprep.config.errors import StepError
 from nodeprep.engine.ledger import Ledger
 from nodeprep.engine.ownership import Ownership, Undo
 from nodeprep.engine.records import Records
 from nodeprep.engine.redaction import Redactor
 from nodeprep.engine.restarts import Restarts
-from nodeprep.engine.step import Needs
+from nodeprep.engine.step import Needs, Unknown
 from nodeprep.host import identity, journal
 from nodeprep.host.machine import Host
 
@@ -34,8 +35,8 @@ class Context:
         self.slot = slot
         self.boot = identity.boot_id(host.files)
         self.ledger = Ledger(records, in_memory=self.planning)
-        self.restarts = Restarts(host, self.ledger, self.boot)
-        self.owned = Ownership(self.ledger, undo)
+        self.restarts = Restarts(host, self.ledger, self.boot, self.note)
+        self.owned = Ownership(self.ledger, records, undo)
         self.needs = Needs()
         self.redact = Redactor()
         # The merged join request, where the inputs describe a cluster.
@@ -43,6 +44,8 @@ class Context:
         # Ids of the steps so far that changed something, or in a plan would or might.
         self.changed: list[str] = []
         self.failed: list[str] = []
+        # In a plan, the steps so far that may bring any file, user or unit.
+        self.unforeseeable: list[str] = []
         self.step_id = ""
         self.notes: list[str] = []
         self._show_progress = show_progress
@@ -50,6 +53,12 @@ class Context:
     def note(self, text: str) -> None:
         """Adds to what the report says of the present step."""
         self.notes.append(text)
+
+    def missing(self, problem: str) -> Exception:
+        """What to raise for something that a package, a disk or a command could still bring."""
+        if self.unforeseeable:
+            return Unknown(f"depends on {self.unforeseeable[-1]}; without it, {problem}")
+        return StepError(problem)
 
     def progress(self, text: str) -> None:
         """Tells whoever is watching about a long step."""

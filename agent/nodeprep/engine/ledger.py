@@ -2,7 +2,7 @@
 
 It is a log of JSON lines, so that noting one fact before a change costs one short write however
 large the node's configuration is. A line that a crash cut short was never acted on, and is
-dropped. A run that added lines ends by writing the log anew.
+dropped. A run that added lines ends by writing the log anew, under a checksum.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from nodeprep.engine.records import DIRECTORY, Records, damaged, parse_versioned
+from nodeprep.engine.records import DIRECTORY, Records, damaged, parse_versioned, verify
 
 PATH = f"{DIRECTORY}/ledger.jsonl"
 # A section with this prefix counts for nothing on a new instance.
@@ -63,10 +63,12 @@ class Ledger:
             self.section(section)[key] = value
 
     def _rewrite(self) -> None:
-        lines = [_line(self._records.header())]
-        for section, entries in self._sections.items():
-            lines += [_line([section, key, value]) for key, value in entries.items()]
-        self._records.write(PATH, "".join(lines))
+        body = "".join(
+            _line([section, key, value])
+            for section, entries in self._sections.items()
+            for key, value in entries.items()
+        )
+        self._records.write(PATH, _line(self._records.header(body.encode())) + body)
         self._appendable, self._appended = True, False
 
     def _load(self) -> None:
@@ -74,7 +76,10 @@ class Ledger:
         if content is None:
             return
         first, _, rest = content.partition(b"\n")
-        ours = self._records.is_ours(parse_versioned(first, PATH))
+        header = parse_versioned(first, PATH)
+        length = header.get("length")
+        verify(header, rest[:length] if isinstance(length, int) else b"", PATH)
+        ours = self._records.is_ours(header)
         *lines, cut_short = rest.split(b"\n")
         try:
             for section, key, value in json.loads(b"[" + b",".join(lines) + b"]"):

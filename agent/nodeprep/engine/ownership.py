@@ -3,14 +3,17 @@
 A claim is `{"undo": <module of steps/>, ...}`: that module's `undo(context, claim)` returns the
 changes that take the resource away. A step holds the resources that it still wants each time it
 observes. The rest are undone after it, and all of them once the step itself is gone.
+Content that undoing needs is stored with `keep`, and lasts while a claim lists it under `kept`.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, Iterator
 
+from nodeprep.config.errors import StepError
 from nodeprep.engine.ledger import Ledger
-from nodeprep.engine.step import Change, Phase, Step
+from nodeprep.engine.records import Records, digest
+from nodeprep.engine.step import Change, Phase, Step, Use
 
 if TYPE_CHECKING:
     from nodeprep.engine.context import Context
@@ -18,10 +21,14 @@ if TYPE_CHECKING:
 Claim = Dict[str, Any]
 Undo = Callable[["Context", Claim], Iterable[Change]]
 _SECTION = "owned"
+SHELF = "replaced"
 
 
 class Ownership:
-    def __init__(self, ledger: Ledger, undo: Undo) -> None:
+    def __init__(self, ledger: Ledger, records: Records, undo: Undo) -> None:
+        self._records = records
+        self._writers: dict[str, tuple[str, bool]] = {}
+        self._planned_content: dict[str, bytes] = {}
         self._ledger = ledger
         self._undo = undo
         self._step = ""
@@ -42,6 +49,27 @@ class Ownership:
         remaining = {name: each for name, each in claims.items() if each is not None}
         self._ledger.set(_SECTION, self._step, remaining or None, flush=False)
 
+    def reserve(self, path: str, *, whole: bool) -> None:
+        """Catches two steps that reach one file by different links, which the input can't show."""
+        other, other_whole = self._writers.setdefault(path, (self._step, whole))
+        if other != self._step and (whole or other_whole):
+            raise StepError(f"{other} writes {path} too, and each would undo the other; keep one")
+
+    def keep(self, content: bytes) -> str:
+        if self._records.files.mutations.allowed:
+            return self._records.keep_content(SHELF, content)
+        self._planned_content[digest(content)] = content
+        return digest(content)
+
+    def kept(self, name: str) -> bytes:
+        planned = self._planned_content.get(name)
+        return self._records.content(SHELF, name) if planned is None else planned
+
+    def sweep(self) -> None:
+        """Drops the content that no claim needs. The ledger must be on disk."""
+        needed = {name for claim in self.all_claims() for name in claim.get("kept", ())}
+        self._records.drop_content(SHELF, keep=needed)
+
     def all_claims(self) -> list[Claim]:
         return [
             claim for claims in self._ledger.section(_SECTION).values() for claim in claims.values()
@@ -57,8 +85,8 @@ class Ownership:
     def removals(self, steps: Iterable[Step]) -> list[Step]:
         """A step for each owner that has left the input, latest first."""
         present = {step.id for step in steps}
-        owners = reversed(list(self._ledger.section(_SECTION)))
-        return [_Removal(owner) for owner in owners if owner not in present]
+        owners = reversed(list(self._ledger.section(_SECTION).items()))
+        return [_Removal(owner, claims) for owner, claims in owners if owner not in present]
 
     def _claims(self) -> dict[str, Claim]:
         claims: dict[str, Claim] = self._ledger.section(_SECTION).get(self._step, {})
@@ -70,6 +98,11 @@ class _Removal(Step):
 
     phase = Phase.REMOVAL
     quiet = True
+    placed_by_path = True
+
+    def __init__(self, step_id: str, claims: dict[str, Claim]) -> None:
+        super().__init__(step_id)
+        self.paths = {claim["path"]: Use.REMOVAL for claim in claims.values() if "path" in claim}
 
     def observe(self, context: Context) -> Iterable[Change]:
         return ()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+import zlib
+from typing import Any, Iterable
 
 from nodeprep.config.errors import StepError
 from nodeprep.host.files import Files
@@ -12,6 +13,7 @@ FORMAT = 1
 DIRECTORY = "/var/lib/nodeprep"
 # Content that may hold a secret is kept apart, so that records can go into a support bundle.
 SECRETS_DIRECTORY = "/var/lib/nodeprep-secrets"
+_DATA = b', "data": '
 
 
 class Records:
@@ -30,11 +32,14 @@ class Records:
         record = parse_versioned(content, path)
         if "data" not in record:
             raise damaged(path)
+        verify(record, content.partition(_DATA)[2].rstrip()[:-1], path)
         return record["data"] if any_instance or self.is_ours(record) else None
 
     def save(self, name: str, data: Any) -> None:
         """Writes only if the record would differ."""
-        self.write(f"{DIRECTORY}/{name}.json", json.dumps({**self.header(), "data": data}) + "\n")
+        body = json.dumps(data).encode()
+        header = json.dumps(self.header(body)).encode()
+        self.write(f"{DIRECTORY}/{name}.json", header[:-1] + _DATA + body + b"}\n")
 
     def remove(self, name: str) -> None:
         self.files.remove(f"{DIRECTORY}/{name}.json")
@@ -57,8 +62,9 @@ class Records:
         for name in set(self.files.names(f"{SECRETS_DIRECTORY}/{shelf}")) - keep:
             self.files.remove(f"{SECRETS_DIRECTORY}/{shelf}/{name}")
 
-    def header(self) -> dict[str, Any]:
-        return {"format": FORMAT, "instance": self.instance}
+    def header(self, body: bytes) -> dict[str, Any]:
+        check = _checksum(self.instance, body)
+        return {"format": FORMAT, "instance": self.instance, "length": len(body), "crc": check}
 
     def is_ours(self, header: dict[str, Any]) -> bool:
         return not self.instance or header["instance"] == self.instance
@@ -70,10 +76,25 @@ class Records:
             self.files.write(path, encoded, 0o600)
 
 
-def digest(content: bytes) -> str:
+def digest(content: bytes | Iterable[bytes]) -> str:
     import hashlib
 
-    return hashlib.sha256(content).hexdigest()
+    state = hashlib.sha256()
+    for chunk in [content] if isinstance(content, bytes) else content:
+        state.update(chunk)
+    return state.hexdigest()
+
+
+def verify(header: dict[str, Any], body: bytes, path: str) -> None:
+    """Damage that leaves valid JSON could otherwise pass for work done, or for an input gone."""
+    if header.get("length") != len(body) or header.get("crc") != _checksum(
+        header["instance"], body
+    ):
+        raise damaged(path)
+
+
+def _checksum(instance: object, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(ascii(instance).encode()))
 
 
 def parse_versioned(content: bytes, path: str) -> dict[str, Any]:

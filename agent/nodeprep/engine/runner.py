@@ -8,10 +8,14 @@ from typing import Callable, Sequence
 
 from nodeprep.config.errors import NodeprepError, describe
 from nodeprep.engine.context import Context
+from nodeprep.engine.ordering import arrange
 from nodeprep.engine.report import CHANGED, FAILED, SKIPPED, UNCHANGED, UNKNOWN, Report, StepResult
 from nodeprep.engine.restarts import RestartStep
-from nodeprep.engine.step import Change, Skipped, Step, Unknown
+from nodeprep.engine.step import Change, Phase, Skipped, Step, Unknown
 from nodeprep.host import journal
+
+# Their changes may bring any file, user or unit, so a plan can't rehearse them.
+_UNFORESEEABLE = (Phase.PACKAGES, Phase.BEFORE_STORAGE, Phase.STORAGE)
 
 
 def run_steps(
@@ -22,33 +26,47 @@ def run_steps(
     debug: bool = False,
 ) -> Report:
     """`steps` are all that the inputs ask for; a boot slot `selects` those that it runs."""
-    ordered = [*context.owned.removals(steps), *steps, RestartStep()]
-    ordered.sort(key=lambda step: step.phase)
+    everything = [*context.owned.removals(steps), *steps, RestartStep()]
+    ordered, mounted_by = arrange(everything, context.host.files)
     for step in steps:
         context.redact.add(step.secrets)
         context.host.systemd.expect(step.units)
     report = Report(planned=context.planning)
     for step in filter(selects, ordered):
-        result = _run_step(context, step, debug)
+        result = _run_step(context, step, mounted_by.get(step.id, []), debug)
         if result.status == FAILED:
             context.failed.append(step.id)
         elif result.status in (CHANGED, UNKNOWN):
             context.changed.append(step.id)
+            if context.planning and step.phase in _UNFORESEEABLE:
+                context.unforeseeable.append(step.id)
         if not step.quiet or (result.detail and result.status != SKIPPED):
             report.steps.append(result)
             _log(context, result)
     context.step_id = ""
-    if report.ok:
-        context.ledger.close()
+    if report.ok and not context.planning:
+        _tidy(context, report)
     return report
 
 
-def _run_step(context: Context, step: Step, debug: bool) -> StepResult:
+def _tidy(context: Context, report: Report) -> None:
+    try:
+        context.ledger.close()
+        context.owned.sweep()
+    except OSError as error:
+        report.steps.append(StepResult("records:ledger", FAILED, describe(error)))
+        _log(context, report.steps[-1])
+
+
+def _run_step(context: Context, step: Step, mounted_by: list[str], debug: bool) -> StepResult:
     context.step_id = step.id
     if context.failed and not step.survives_failure:
         return StepResult(step.id, SKIPPED, f"not run, because {context.failed[0]} failed")
     if step.needs_running_system and not context.host.live:
         return StepResult(step.id, SKIPPED, "needs a running system")
+    for storage in mounted_by:
+        if storage in context.unforeseeable:
+            return StepResult(step.id, UNKNOWN, f"lies on {storage}, which is not ready yet")
     started = time.monotonic()
     context.notes = []
     context.owned.begin(step.id)
@@ -84,6 +102,12 @@ def _make(context: Context, change: Change) -> None:
     context.restarts.owe(change.restarts, reload=change.reload)
     if not context.planning:
         change.perform()
+    elif change.rehearse:
+        context.host.mutations.rehearsing = True
+        try:
+            change.rehearse()
+        finally:
+            context.host.mutations.rehearsing = False
 
 
 def _title(change: Change) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, Sequence
 
 from nodeprep.config.errors import Where
 
@@ -17,16 +17,14 @@ class Phase:
     LOCK_FILES = 5
     PROXY = 10
     CERTIFICATES = 20
+    PACKAGE_SOURCES = 25
     PACKAGES = 30
     KERNEL_MODULES = 34
     SYSCTL = 36
+    PATHS = 40
     BEFORE_STORAGE = 45
     STORAGE = 50
-    DIRECTORIES = 60
-    MOVES = 62
-    FILES = 64
-    LINES = 66
-    SYMLINKS = 68
+    PATHS_ON_STORAGE = 60
     REGISTRIES = 70
     UNITS = 80
     BEFORE_JOIN = 85
@@ -35,11 +33,24 @@ class Phase:
     AFTER_JOIN = 110
 
 
+class Use:
+    """What a step does with a path. Steps that are placed by path run in this order."""
+
+    REMOVAL = 0
+    LINK = 1
+    DIRECTORY = 2
+    MOVE = 3
+    FILE = 4
+    EDIT = 5
+    LOCK = 6
+
+
 class Change:
     """One thing to do. `plan` shows it, and `apply` calls `perform`.
 
     The restarts, the reload and the claim are recorded before `perform` is called. A claim is
-    `(resource, what undoing it takes)`; see `engine.ownership`.
+    `(resource, what undoing it takes)`; see `engine.ownership`. A plan calls `rehearse` instead,
+    so that later steps see the outcome; `host.files` then changes only in memory.
     """
 
     def __init__(
@@ -52,6 +63,7 @@ class Change:
         restarts: Sequence[str] = (),
         reload: bool = False,
         claim: tuple[str, dict[str, Any]] | None = None,
+        rehearse: Callable[[], object] | None = None,
     ) -> None:
         self.description = description
         self.perform = perform
@@ -60,6 +72,7 @@ class Change:
         self.restarts = restarts
         self.reload = reload
         self.claim = claim
+        self.rehearse = rehearse
 
 
 class Needs:
@@ -91,6 +104,12 @@ class Step:
     secrets: Sequence[str] = ()
     # Directories that this step mounts a filesystem on.
     mounts: Sequence[str] = ()
+    # The paths that it writes, each with its `Use`. Two steps that would fight are refused.
+    paths: Mapping[str, int] = {}
+    # Its paths may move it to another phase; see `engine.ordering`.
+    placed_by_path = False
+    # Where the link that it makes leads.
+    link_target = ""
 
     def __init__(self, step_id: str, where: Where | None = None) -> None:
         self.id = step_id

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from contextlib import suppress
+from typing import Iterable, Iterator
 
 from nodeprep.config.errors import StepError
+from nodeprep.host import selinux
 from nodeprep.host.mutations import Mutations
 from nodeprep.host.paths import Place, Tree
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 # One run at a time means that one name is enough, and that a killed run's leftover is reused.
 TEMPORARY_NAME = ".nodeprep-new"
-KEEP = -1  # as a uid or gid: whoever runs nodeprep, or the present owner
+KEEP = -1  # as a uid or gid: whoever runs nodeprep, or for a directory its present owner
+_CHUNK_BYTES = 1024 * 1024
 
 
 class Files:
     def __init__(self, root: str, mutations: Mutations) -> None:
         self.tree = Tree(root)
-        self._mutation = mutations
+        self.mutations = self._mutation = mutations
+        self.selinux = selinux.Policy(self)
+
+    def is_rehearsed(self, path: str) -> bool:
+        """Whether what is there is only what a plan expects."""
+        return False
 
     def stat(self, path: str, *, follow: bool = True) -> os.stat_result | None:
         try:
@@ -34,17 +43,16 @@ class Files:
     def read(self, path: str, limit: int = -1) -> bytes | None:
         """A regular file's content, or None when it is absent."""
         try:
-            with self.tree.locate(path) as place:
-                descriptor = place.open(os.O_RDONLY)
+            descriptor = self._open_regular(path)
         except _ABSENT:
             return None
-        try:
-            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-                raise StepError(f"{path} is not a regular file; move it out of the way")
-            with open(descriptor, "rb", closefd=False) as file:
-                return file.read(limit)
-        finally:
-            os.close(descriptor)
+        with open(descriptor, "rb") as file:
+            return file.read(limit)
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        """The content of an existing file of any size."""
+        with open(self._open_regular(path), "rb") as file:
+            yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
     def read_text(self, path: str) -> str | None:
         """Bytes that aren't UTF-8 survive a round trip through `write`."""
@@ -64,7 +72,10 @@ class Files:
             with self.tree.locate(path) as place:
                 return place.path
         except _ABSENT:
-            return os.path.join(self.resolve(os.path.dirname(path)), os.path.basename(path))
+            parent = self.resolve(os.path.dirname(path))
+            path = os.path.normpath(os.path.join(parent, os.path.basename(path)))
+            target = self.read_link(path)
+            return path if target is None else self.resolve(os.path.join(parent, target))
 
     def names(self, directory: str) -> list[str]:
         """A directory's entries in order; none when it is absent."""
@@ -78,26 +89,58 @@ class Files:
         finally:
             os.close(descriptor)
 
+    def label(self, path: str) -> str | None:
+        """The SELinux label of a file or directory, if it has one."""
+        try:
+            with self.tree.locate(path) as place:
+                found = os.getxattr(place.alias, selinux.ATTRIBUTE, follow_symlinks=False)
+        except OSError:
+            return None
+        return found.rstrip(b"\0").decode(errors="replace")
+
     def missing_parents(self, path: str) -> list[str]:
         """The directories that writing `path` would make, outermost first."""
         parent = os.path.dirname(path)
-        return [] if self.exists(parent) else [*self.missing_parents(parent), parent]
+        status = self.stat(parent)
+        if status is None:
+            parent = self.resolve(parent)
+            return [*self.missing_parents(parent), parent]
+        if not stat.S_ISDIR(status.st_mode):
+            raise StepError(f"{parent} is not a directory; move it out of the way")
+        return []
 
     def write(
-        self, path: str, content: bytes | str, mode: int = 0o644, uid: int = KEEP, gid: int = KEEP
+        self,
+        path: str,
+        content: bytes | str | Iterable[bytes],
+        mode: int = 0o644,
+        uid: int = KEEP,
+        gid: int = KEEP,
+        *,
+        label: str | None = None,
+        like: str | None = None,
     ) -> None:
-        """Replaces the file. It is staged beside its place, so it gets that directory's label."""
-        self._make_parents(path)
+        """Replaces the file, with the extended attributes of the file `like`, such as an ACL.
+
+        Its SELinux label is `label`, or that of the file it replaces, or the policy's.
+        """
+        path = self._prepare(path)
+        if self.selinux.enabled:
+            label = label or self.label(path) or self.selinux.label_for(path, stat.S_IFREG)
+        extended = self._extended_attributes(like) if like else {}
         with self._mutation(f"write {path}"), self.tree.locate(path) as place:
             staged = _staging_place(place)
             try:
                 with open(staged.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
-                    file.write(as_bytes(content))
+                    whole = isinstance(content, (bytes, str))
+                    file.writelines([as_bytes(content)] if whole else content)  # type: ignore
                     file.flush()
-                    _set_attributes(file.fileno(), mode, uid, gid)
+                    _set_label(staged, label)
+                    _set_attributes(file.fileno(), mode, uid, gid, extended)
                 _move(staged, place)
             except BaseException:
-                _staging_place(place)
+                with suppress(OSError):
+                    _remove(staged)
                 raise
 
     def append(self, path: str, content: bytes | str) -> None:
@@ -110,26 +153,43 @@ class Files:
 
     def create_empty(self, path: str, mode: int) -> None:
         """Makes a file unless one has appeared meanwhile, whose inode is then kept."""
-        self._make_parents(path)
+        path = self._prepare(path)
+        label = self.selinux.label_for(path, stat.S_IFREG)
         with self._mutation(f"create {path}"), self.tree.locate(path) as place:
             with suppress(FileExistsError):  # noqa: SIM117
                 with open(place.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                    _set_label(place, label)
                     _set_attributes(file.fileno(), mode, KEEP, KEEP)
             place.sync_directory()
 
     def make_directory(
-        self, path: str, mode: int = 0o755, uid: int = KEEP, gid: int = KEEP
+        self,
+        path: str,
+        mode: int = 0o755,
+        uid: int = KEEP,
+        gid: int = KEEP,
+        *,
+        label: str | None = None,
     ) -> None:
         """Makes it and its parents. An existing directory is left as it is."""
         if self.exists(path):
             return
-        self._make_parents(path)
+        path = self._prepare(path)
+        label = label or self.selinux.label_for(path, stat.S_IFDIR)
         with self._mutation(f"make directory {path}"), self.tree.locate(path) as place:
             # Staged, so that it never stands there with the umask's mode.
             staged = _staging_place(place)
             os.mkdir(staged.name, 0o700, dir_fd=staged.directory)
+            _set_label(staged, label)
             _set_attributes_at(staged, mode, uid, gid)
             _move(staged, place)
+
+    def set_label(self, path: str, label: str) -> None:
+        with self._mutation(f"label {path}"), self.tree.locate(path) as place:
+            status = os.lstat(place.name, dir_fd=place.directory)
+            if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                raise StepError(f"{path} is a hard link, so it is not labelled; make it a copy")
+            _set_label(place, label)
 
     def set_attributes(self, path: str, mode: int, uid: int = KEEP, gid: int = KEEP) -> None:
         """For directories. A file is written anew, since it may be a hard link to another."""
@@ -138,10 +198,24 @@ class Files:
 
     def symlink(self, path: str, target: str) -> None:
         self._make_parents(path)
+        label = self.selinux.label_for(path, stat.S_IFLNK)
         with self._mutation(f"link {path}"), self.tree.locate(path, follow=False) as place:
             staged = _staging_place(place)
             os.symlink(target, staged.name, dir_fd=staged.directory)
+            _set_label(staged, label)
             _move(staged, place)
+
+    def move(self, source: str, destination: str) -> None:
+        """Moves a regular file. Across filesystems a crash can leave it in both places."""
+        try:
+            self.rename(source, destination)
+        except OSError as error:
+            status = self.stat(source)
+            if error.errno != errno.EXDEV or status is None:
+                raise
+            attributes = (stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid)
+            self.write(destination, self.chunks(source), *attributes, like=source)
+            self.remove(source)
 
     def rename(self, source: str, destination: str) -> None:
         """Within one filesystem; across two it raises OSError with EXDEV."""
@@ -162,6 +236,33 @@ class Files:
 
     def _make_parents(self, path: str) -> None:
         self.make_directory(os.path.dirname(path))
+
+    def _prepare(self, path: str) -> str:
+        """Resolves the path and makes its parents, also those of a link's target."""
+        resolved = self.resolve(path)
+        self._make_parents(resolved)
+        return resolved
+
+    def _open_regular(self, path: str) -> int:
+        with self.tree.locate(path) as place:
+            # Merely opening a device can set it off, so the kind is checked before and after.
+            if not stat.S_ISREG(os.lstat(place.name, dir_fd=place.directory).st_mode):
+                raise not_regular(path)
+            descriptor = place.open(os.O_RDONLY)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise not_regular(path)
+        return descriptor
+
+    def _extended_attributes(self, path: str) -> dict[str, bytes]:
+        with suppress(OSError), open(self._open_regular(path), "rb") as file:
+            names = set(os.listxattr(file.fileno())) - {selinux.ATTRIBUTE}
+            return {name: os.getxattr(file.fileno(), name) for name in names}
+        return {}
+
+
+def not_regular(path: str) -> StepError:
+    return StepError(f"{path} is not a regular file; move it out of the way")
 
 
 def as_bytes(content: bytes | str) -> bytes:
@@ -188,9 +289,26 @@ def _move(old: Place, new: Place) -> None:
     new.sync_directory()
 
 
-def _set_attributes(descriptor: int, mode: int, uid: int, gid: int) -> None:
-    # A change of owner clears the set-id bits, so it comes first.
+def _set_label(place: Place, label: str | None) -> None:
+    if label:
+        _set_extended(place.alias, selinux.ATTRIBUTE, label.encode() + b"\0")
+
+
+def _set_extended(target: int | str, name: str, value: bytes) -> None:
+    try:
+        os.setxattr(target, name, value, follow_symlinks=isinstance(target, int))
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+
+
+def _set_attributes(
+    descriptor: int, mode: int, uid: int, gid: int, extended: dict[str, bytes] | None = None
+) -> None:
+    # A change of owner clears the set-id bits and capabilities, so it comes first.
     os.fchown(descriptor, uid, gid)
+    for name, value in (extended or {}).items():
+        _set_extended(descriptor, name, value)
     os.fchmod(descriptor, mode)
     os.fsync(descriptor)
 

@@ -23,11 +23,11 @@ def run_lock(files: Files, seconds: float, waiting: Callable[[str], None]) -> It
     with files.tree.locate(RUN_DIRECTORY) as place:
         _make_directory(place.name, 0o700, place.directory)
     with files.tree.locate(LOCK_PATH) as place:
-        descriptor = place.open(os.O_RDWR | os.O_CREAT)
+        descriptor = place.open(os.O_RDWR | os.O_CREAT | os.O_APPEND)
     try:
+        deadline = time.monotonic() + seconds
         if not _try_lock(descriptor):
             waiting("waiting for another nodeprep run to end")
-            deadline = time.monotonic() + seconds
             while not _try_lock(descriptor):
                 if time.monotonic() > deadline:
                     raise StepError(
@@ -35,8 +35,16 @@ def run_lock(files: Files, seconds: float, waiting: Callable[[str], None]) -> It
                         "seconds; let it end, then run this again"
                     )
                 time.sleep(_POLL_SECONDS)
+        if files.tree.root == "/" and os.fstat(descriptor).st_size:
+            from nodeprep.host import orphans
+
+            orphans.outwait(descriptor, deadline, waiting)
+        files.mutations.lock = descriptor
         yield
+        if os.fstat(descriptor).st_size:
+            os.ftruncate(descriptor, 0)
     finally:
+        files.mutations.lock = None
         os.close(descriptor)
 
 

@@ -32,7 +32,7 @@ class Host:
         self.privileged = os.geteuid() == 0
         self.environ = os.environ if environ is None else environ
         self.mutations = Mutations(allowed=not read_only)
-        self.files = Files(self.root, self.mutations)
+        self.files = _files(self.root, self.mutations)
         self.processes = Processes(self.environ, self.mutations)
         self.systemd = Systemd(self.processes, self.mutations)
         self.journal = Journal(enabled=self.live and not read_only)
@@ -49,3 +49,11 @@ class Host:
 
             self._metadata = Metadata(self.environ)
         return self._metadata
+
+
+def _files(root: str, mutations: Mutations) -> Files:
+    if mutations.allowed:
+        return Files(root, mutations)
+    from nodeprep.host.rehearsal import RehearsedFiles
+
+    return RehearsedFiles(root, mutations)

@@ -15,6 +15,10 @@ class Mutations:
         self.allowed = allowed
         # What was observed under one count is stale under the next.
         self.count = 0
+        # True while a plan acts a change out in memory.
+        self.rehearsing = False
+        # The descriptor of the run lock, while it is held.
+        self.lock: int | None = None
 
     def __call__(self, description: str) -> _Mutation:
         if not self.allowed:

@@ -8,7 +8,7 @@ import stat
 
 from nodeprep.config.errors import StepError
 
-_MAX_LINKS = 40  # the kernel's own limit
+MAX_LINKS = 40  # the kernel's own limit
 _DIRECTORY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
 
 
@@ -31,6 +31,11 @@ class Place:
     def open(self, flags: int, mode: int = 0o600) -> int:
         flags |= os.O_NOFOLLOW | os.O_CLOEXEC | os.O_NONBLOCK
         return os.open(self.name, flags, mode, dir_fd=self.directory)
+
+    @property
+    def alias(self) -> str:
+        """A path to it through the open directory, for calls that take no `dir_fd`."""
+        return f"/proc/self/fd/{self.directory}/{self.name}"
 
     def sync_directory(self) -> None:
         descriptor = os.open(".", os.O_RDONLY | os.O_CLOEXEC, dir_fd=self.directory)
@@ -74,7 +79,7 @@ class Tree:
             target = self._link_target(opened[-1], name, here) if remaining or follow else None
             if target is not None:
                 links += 1
-                if links > _MAX_LINKS:
+                if links > MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
                 remaining += _names_reversed(target)
                 if target.startswith("/"):
@@ -93,12 +98,14 @@ class Tree:
             return None
         if not stat.S_ISLNK(status.st_mode):
             return None
-        for owner in (status.st_uid, os.fstat(directory).st_uid):
-            if owner not in self._trusted_owners:
-                raise StepError(
-                    f"{path} is a symbolic link that user {owner} can change, so it is not "
-                    "followed; remove it, or name its target instead"
-                )
+        parent = os.fstat(directory)
+        strangers = {status.st_uid, parent.st_uid} - self._trusted_owners
+        if strangers or parent.st_mode & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH:
+            who = f"user {min(strangers)}" if strangers else "any user"
+            raise StepError(
+                f"{path} is a symbolic link that {who} can change, so it is not followed; "
+                "remove it, or name its target instead"
+            )
         return os.readlink(name, dir_fd=directory)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Callable, Mapping, Sequence
 
 from nodeprep.config.errors import StepError
@@ -64,10 +65,19 @@ class Processes:
         seconds: float = DEFAULT_SECONDS,
         environ: Mapping[str, str | None] | None = None,
         on_output: Callable[[bytes], None] | None = None,
+        interruptible: bool = False,
     ) -> Finished:
-        """Runs a program that changes the machine. None in `environ` unsets a variable."""
+        """Runs a program that changes the machine. None in `environ` unsets a variable.
+
+        If it outlives a killed nodeprep, the next run waits for it, or ends it if `interruptible`.
+        """
+        from nodeprep.host import orphans
+
+        lock = self._mutation.lock
+        deadline = time.monotonic() + (0 if interruptible else seconds)
+        name_self = None if lock is None else partial(orphans.name_self, lock, deadline)
         with self._mutation(f"run {_title(argv)}"):
-            return self._execute(argv, environ or {}, check, seconds, on_output)
+            return self._execute(argv, environ or {}, check, seconds, on_output, name_self)
 
     def _execute(
         self,
@@ -76,6 +86,7 @@ class Processes:
         check: bool,
         seconds: float,
         on_output: Callable[[bytes], None] | None,
+        in_child: Callable[[], None] | None = None,
     ) -> Finished:
         import subprocess
 
@@ -88,6 +99,7 @@ class Processes:
                 stderr=subprocess.PIPE,
                 env={name: value for name, value in merged.items() if value is not None},
                 start_new_session=True,
+                preexec_fn=in_child,
             )
         except OSError as error:
             raise StepError(f"can't run {argv[0]}: {error.strerror}") from None

@@ -13,8 +13,11 @@ UNIT_DIRECTORY = "/etc/systemd/system"
 JOB_SECONDS = 600.0
 _PROPERTIES = (
     "Id,LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,MainPID,Result,"
-    "ConditionResult,FragmentPath,DropInPaths,ActiveEnterTimestampMonotonic,Job"
+    "ConditionResult,FragmentPath,DropInPaths,ActiveEnterTimestampMonotonic,Job,Type,"
+    "ExecMainExitTimestampMonotonic,RefuseManualStop,Requires,BindsTo,PartOf"
 )
+# How many units one process is asked about, once a change has made the first answer stale.
+_BATCH = 100
 
 
 class Unit:
@@ -26,28 +29,52 @@ class Unit:
         self.started = self.active or properties.get("ActiveState") == "activating"
         self.enabled = properties.get("UnitFileState") == "enabled"
         self.needs_reload = properties.get("NeedDaemonReload") == "yes"
+        self.masked = properties.get("LoadState") == "masked"
+        self.failed = properties.get("ActiveState") == "failed"
+        self.has_job = properties.get("Job", "") not in ("", "0")
+
+    def related(self, *relations: str) -> set[str]:
+        """The units that properties such as Requires name."""
+        words = " ".join(self.properties.get(each, "") for each in relations).split()
+        # Newer versions quote a name that holds a backslash.
+        return {w[1:-1].replace("\\\\", "\\") if w.startswith('"') else w for w in words}
 
 
 class Systemd:
     def __init__(self, processes: Processes, mutations: Mutations) -> None:
         self._processes = processes
         self._mutations = mutations
-        self._expected: set[str] = set()
+        self._expected: dict[str, None] = {}
         self._known: dict[str, Unit] = {}
         self._known_at = -1
+        self._rehearsed: dict[str, dict[str, str]] = {}
 
     def expect(self, names: Iterable[str]) -> None:
         """Names units that the run will ask about, so that one process answers for all."""
-        self._expected.update(names)
+        self._expected.update(dict.fromkeys(names))
+
+    def rehearse(self, name: str, **properties: str) -> None:
+        """Makes the rest of a plan see these properties."""
+        self._rehearsed.setdefault(name, {}).update(properties)
 
     def unit(self, name: str, *, fresh: bool = False) -> Unit:
-        if fresh or self._known_at != self._mutations.count or name not in self._known:
-            names = sorted(self._expected | {name}) if self._known_at < 0 else [name]
-            if self._known_at != self._mutations.count:
-                self._known = {}
-            self._known.update(self.show(names))
+        self._expected.pop(name, None)
+        stale = self._known_at != self._mutations.count
+        if stale or fresh or name not in self._known:
+            others = [*self._expected]
+            if self._known_at >= 0:
+                # Just after one change another is likely, and would waste a longer answer.
+                others = [] if stale or fresh else others[:_BATCH]
+            self._known = {**({} if stale else self._known), **self.show([name, *others])}
             self._known_at = self._mutations.count
+        if name in self._rehearsed:
+            return Unit({**self._known[name].properties, **self._rehearsed[name]})
         return self._known[name]
+
+    def units_with_jobs(self) -> set[str]:
+        listing = self._processes.query(["systemctl", "list-jobs", "--no-legend", "--full"])
+        rows = (line.split() for line in listing.stdout.splitlines())
+        return {row[1] for row in rows if len(row) > 1 and row[0].isdigit()}
 
     def show(self, names: list[str], properties: str = _PROPERTIES) -> dict[str, Unit]:
         argv = ["systemctl", "show", f"--property={properties}", "--", *names]
@@ -62,11 +89,21 @@ class Systemd:
     def reload(self) -> None:
         self._processes.run(["systemctl", "daemon-reload"], seconds=JOB_SECONDS)
 
-    def control(self, verb: str, *names: str, wait: bool = True) -> None:
-        """`verb` is start, stop, restart, enable, disable and the like."""
-        options = [] if wait else ["--no-block"]
-        finished = self._processes.run(
-            ["systemctl", verb, *options, "--", *names], check=False, seconds=JOB_SECONDS
-        )
+    def control(self, verb: str, *names: str, wait: bool = True) -> bool:
+        """`verb` is start, stop, restart, enable, disable and the like. False: it is only queued.
+
+        A start that has to follow whatever is waiting for this run is queued, never waited for.
+        """
+        starts = verb in ("start", "restart")
+        if starts and wait:
+            from nodeprep.host.jobs import would_deadlock
+
+            wait = not would_deadlock(self, names)
+        argv = ["systemctl", verb, *([] if wait else ["--no-block"]), "--", *names]
+        if starts:
+            # A service that kept failing on its old settings may have used up its starts.
+            self._processes.run(["systemctl", "reset-failed", "--", *names], check=False)
+        finished = self._processes.run(argv, check=False, seconds=JOB_SECONDS)
         if not finished.ok:
             raise finished.failure(f"failed for {', '.join(names)}")
+        return wait

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Iterable
 
 from nodeprep.config.errors import InputError
-from nodeprep.config.fields import refuse, unknown_key
+from nodeprep.config.fields import Schema, refuse, unknown_key
 from nodeprep.config.nodes import Node
+from nodeprep.engine.ordering import refuse_conflicts
 from nodeprep.engine.step import Step
 from nodeprep.steps.registry import KINDS, kind
+from nodeprep.userdata.documents import NODEPREP_API_VERSION
 
 _TOP_LEVEL_KEYS = dict.fromkeys(["apiVersion", "kind", "metadata", "spec"])
 
@@ -28,6 +30,7 @@ def assemble(documents: Iterable[Node]) -> tuple[list[Step], list[str]]:
     for key in KINDS:
         if key in by_kind:
             combined += getattr(kind(key), "combine", list)(list(by_kind[key].values()))
+    refuse_conflicts(combined)
     return combined, notices
 
 
@@ -49,6 +52,34 @@ def document_steps(document: Node) -> dict[str, list[Step]]:
             steps[key] = list(kind(key).steps(kind(key).KEY.field.parse(node, f"spec.{key}")))
             _refuse_repeats(steps[key])
     return steps
+
+
+def schema() -> Schema:
+    """What can be said of a document without running it; `document_steps` checks more."""
+    kinds = {}
+    for key in KINDS:
+        declared = kind(key).KEY
+        kinds[key] = {
+            "description": declared.doc,
+            "anyOf": [declared.field.schema(), {"type": "null"}],
+        }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "NodePrep",
+        "type": "object",
+        "properties": {
+            "apiVersion": {"const": NODEPREP_API_VERSION},
+            "kind": {"const": "NodePrep"},
+            "metadata": {"description": "Not read."},
+            "spec": {
+                "type": ["object", "null"],
+                "properties": kinds,
+                "additionalProperties": False,
+            },
+        },
+        "required": ["apiVersion", "kind"],
+        "additionalProperties": False,
+    }
 
 
 def _refuse_repeats(steps: list[Step]) -> None:
