@@ -60,9 +60,9 @@ class Entity:
     def transfer_encoding(self) -> str:
         return next(iter(self.values("content-transfer-encoding")), "").lower()
 
-    def parameter(self, name: str) -> str:
-        """A parameter of Content-Type, without its quotes."""
-        for value in self.values("content-type"):
+    def parameter(self, name: str, header: str = "content-type") -> str:
+        """A parameter of a header, without its quotes."""
+        for value in self.values(header):
             pieces = value.split(";")
             for index, piece in enumerate(pieces):
                 key, _, rest = piece.partition("=")

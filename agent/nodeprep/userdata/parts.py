@@ -61,6 +61,7 @@ class Part:
         self.depth = depth
         self.header_where = where
         self.headers: list[tuple[str, str]] = []
+        self.filename = ""
         self.kind = OTHER
         self.text = ""
         self.data = b""
@@ -143,6 +144,7 @@ class _Reader:
         number = len(self._result.parts) + 1
         part = Part(number, Where(source, entity.body_line), entity.content_type, depth)
         part.headers = entity.headers
+        part.filename = entity.parameter("filename", "content-disposition")
         part.header_where = Where(source, entity.header_line)
         if entity.headers and not entity.has_blank_line:
             part.faults.append(("no-blank-line", entity.body_line))
