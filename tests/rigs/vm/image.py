@@ -52,8 +52,8 @@ FILES = {
         "[Service]\nExecStart=/opt/rig-agent\n[Install]\nWantedBy=sysinit.target\n"
     ),
     "etc/systemd/system/kubelet.service": (
-        "[Unit]\nAfter=containerd.service\n[Service]\nWorkingDirectory=/var/lib/kubelet\n"
-        "ExecStart=/bin/sleep infinity\n[Install]\nWantedBy=multi-user.target\n"
+        "[Unit]\nAfter=containerd.service\n[Install]\nWantedBy=multi-user.target\n"
+        "[Service]\nExecStart=/bin/sh -c 'cd /var/lib/kubelet; exec sleep infinity'\n"
     ),
     "var/lib/kubelet/kubeconfig": "apiVersion: v1\n",
     "etc/containerd/config.toml": 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n',

@@ -1,0 +1,1 @@
+"""Block devices: what they are, what they hold, and the tools that change them."""

@@ -1,0 +1,1 @@
+"""Disks: arrays, volume groups, filesystems, and the directories that move onto them."""
