@@ -7,29 +7,57 @@ from typing import Sequence
 from nodeprep.config.errors import InputError, suggestion
 from nodeprep.engine.records import Records, digest
 
-_RECORD = "inputs"
-_SHELF = "inputs"
+# The one file of an input that is a call of bootstrap.sh has this name.
+CALL = "bootstrap://call"
 
 
 class Input:
-    """`files` are each file's name, for messages, and its content as it was given."""
+    """`files` are each file's name, for messages, and its content as it was given.
 
-    def __init__(self, name: str, files: Sequence[tuple[str, bytes]]) -> None:
+    With a `problem` it could not be read. The run refuses it, so that the gate learns of it too.
+    """
+
+    def __init__(
+        self, name: str, files: Sequence[tuple[str, bytes]], problem: InputError | None = None
+    ) -> None:
         self.name = name
         self.files = files
+        self.problem = problem
+
+    @property
+    def is_call(self) -> bool:
+        return [source for source, _ in self.files] == [CALL]
 
 
 class SavedInputs:
-    """An input keeps its place when it is replaced, so that a replay can't change who wins."""
+    """An input keeps its place when it is replaced, so that a replay can't change who wins.
 
-    def __init__(self, records: Records) -> None:
+    `shelf` names both the record and the folder of contents.
+    """
+
+    def __init__(self, records: Records, shelf: str = "inputs") -> None:
         self._records = records
-        self._index: dict[str, list[list[str]]] = dict(records.load(_RECORD) or [])
-        self._given: dict[str, Input] = {}
+        self._shelf = shelf
+        self._index: dict[str, list[list[str]]] = dict(records.load(shelf) or [])
+        self._committed = list(self._index.items())
+        self._known: dict[str, Input] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._index)
+
+    @property
+    def changed(self) -> bool:
+        return list(self._index.items()) != self._committed
 
     def put(self, given: Input) -> None:
-        self._given[given.name] = given
+        self._known[given.name] = given
         self._index[given.name] = [[source, digest(content)] for source, content in given.files]
+
+    def replace_all(self, inputs: Sequence[Input]) -> None:
+        self._index = {}
+        for given in inputs:
+            self.put(given)
 
     def forget(self, name: str) -> None:
         if name not in self._index:
@@ -38,19 +66,20 @@ class SavedInputs:
         del self._index[name]
 
     def all(self) -> list[Input]:
-        return [self._given.get(name) or self._load(name) for name in self._index]
+        for name in self._index.keys() - self._known.keys():
+            files = self._index[name]
+            contents = [(source, self._records.content(self._shelf, at)) for source, at in files]
+            self._known[name] = Input(name, contents)
+        return [self._known[name] for name in self._index]
 
     def commit(self) -> None:
-        for given in self._given.values():
-            for _, content in given.files:
-                self._records.keep_content(_SHELF, content)
+        for name in self._index.keys() & self._known.keys():
+            for _, content in self._known[name].files:
+                self._records.keep_content(self._shelf, content)
         if self._index:
-            self._records.save(_RECORD, list(self._index.items()))
+            self._records.save(self._shelf, list(self._index.items()))
         else:
-            self._records.remove(_RECORD)
+            self._records.remove(self._shelf)
         kept = {name for files in self._index.values() for _, name in files}
-        self._records.drop_content(_SHELF, keep=kept)
-
-    def _load(self, name: str) -> Input:
-        files = self._index[name]
-        return Input(name, [(source, self._records.content(_SHELF, at)) for source, at in files])
+        self._records.drop_content(self._shelf, keep=kept)
+        self._committed = list(self._index.items())
