@@ -7,7 +7,7 @@ from typing import Iterator
 from nodeprep.config.errors import InputError, Where
 from nodeprep.userdata import parts
 from nodeprep.userdata.cloud_config import CloudConfig
-from nodeprep.userdata.decoding import Decoder, LimitError
+from nodeprep.userdata.decoding import Decoder, is_over_limit
 from nodeprep.userdata.documents import Document, Loader, kind_of
 from nodeprep.userdata.parts import Part, UserData
 from nodeprep.userdata.shell.budget import Budget
@@ -44,7 +44,7 @@ class Placed:
 class Boot:
     """`errors` are the parts that could not be read; only a limit stops the whole reading."""
 
-    def __init__(self, user_data: UserData) -> None:
+    def __init__(self, user_data: UserData, budget: Budget | None = None) -> None:
         self.user_data = user_data
         self.documents: list[Placed] = []
         self.cloud_configs: list[CloudConfig] = []
@@ -54,7 +54,7 @@ class Boot:
         # The scripts that cloud-init itself starts, in order.
         self.started: list[Script] = []
         self._loader = Loader()
-        self._world = World(Budget(Where(user_data.source)))
+        self._world = World(budget or Budget(Where(user_data.source)))
         self.trace = self._world.trace
         decoder = Decoder()
         for part in [] if user_data.foreign else user_data.parts:
@@ -80,6 +80,10 @@ class Boot:
     def nodeconfigs(self) -> list[Placed]:
         return [placed for placed in self.documents if placed.document.kind == "NodeConfig"]
 
+    def written(self, path: str) -> Script | None:
+        """What the user-data has put in a file by the end of the boot."""
+        return self._world.read(path)
+
     def refuse_unreadable(self) -> None:
         """For callers that need every part: raises the first error."""
         for _, error in self.errors:
@@ -96,7 +100,7 @@ class Boot:
                 yield script, name, script.at(offset), _SYNTAX_FAULTS[name]
 
     def _note(self, part: Part, error: InputError) -> None:
-        if isinstance(error, LimitError) or "the limit of" in error.problem:
+        if is_over_limit(error):
             raise error
         self.errors.append((part, error))
 
@@ -148,7 +152,7 @@ class Boot:
                     for root in self._loader.load(script.text, script.at(0)):
                         self.documents.append(Placed(Document(kind_of(root), root), part, script))
                 except InputError as error:
-                    if UNKNOWN not in script.text or "the limit of" in error.problem:
+                    if UNKNOWN not in script.text or is_over_limit(error):
                         self._note(part, error)
                     elif command and command.runs_nodeadm_init:
                         self.opaque_inits.append(command)

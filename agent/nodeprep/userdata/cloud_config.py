@@ -62,20 +62,12 @@ class CloudConfig:
             is_list = isinstance(entry.value, list)
             text = " ".join(shlex.quote(w.text) for w in entry.value) if is_list else entry.text
             texts.append(text if text.endswith("\n") else text + "\n")
-            lines += self._numbers(entry, texts[-1])
+            lines += scalar_lines(entry, texts[-1], self._lines, self.part.where.line)
         if not texts:
             return None
         script = Script("".join(texts), self.part, self.root.value[key].where, lines)
         script.key = (key, 0)
         return script
-
-    def _numbers(self, node: Node, text: str) -> list[int]:
-        """The file's line for each line of a scalar. Only a `|` block has lines of its own."""
-        line, count = node.where.line, max(text.count("\n"), 1)
-        opening = self._lines[min(line - self.part.where.line, len(self._lines) - 1)]
-        if re.search(r"[-:] +\|[-+0-9]* *(#.*)?$", opening[-200:]):
-            return list(range(line + 1, line + 1 + count))
-        return [line] * count
 
     def _file(self, index: int, entry: Node) -> WrittenFile:
         node = entry.get("content") or Node("", entry.where)
@@ -85,7 +77,8 @@ class CloudConfig:
         if encoded:
             data = self._decode(data, node)
         text = to_text(data)
-        lines = [node.where.line] if encoded else self._numbers(node, text + "\n")
+        lines = scalar_lines(node, text + "\n", self._lines, self.part.where.line)
+        lines = [node.where.line] if encoded else lines
         script = Script(text, self.part, node.where, lines)
         script.key = ("write_files", index)
         appends = entry.get("append")
@@ -107,3 +100,12 @@ class CloudConfig:
         except InputError as error:
             self.problems.append(error)
             return to_bytes(UNKNOWN)
+
+
+def scalar_lines(node: Node, text: str, file_lines: list[str], first_line: int) -> list[int]:
+    """The file's line for each line of a scalar. Only a `|` block has lines of its own."""
+    line, count = node.where.line, max(text.count("\n"), 1)
+    opening = file_lines[min(line - first_line, len(file_lines) - 1)]
+    if re.search(r"[-:] +\|[-+0-9]* *(#.*)?$", opening[-200:]):
+        return list(range(line + 1, line + 1 + count))
+    return [line] * count

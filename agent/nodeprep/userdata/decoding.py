@@ -26,6 +26,11 @@ class LimitError(InputError):
     """Input past a stated limit. Unlike other faults it is never confined to one part."""
 
 
+def is_over_limit(error: InputError) -> bool:
+    """The YAML loader has no error class for its limits, but words them the same way."""
+    return isinstance(error, LimitError) or "the limit of" in error.problem
+
+
 class Decoder:
     """Decodes the layers of one input, and keeps count of how far they have expanded."""
 

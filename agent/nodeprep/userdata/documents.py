@@ -20,6 +20,8 @@ NODEPREP_API_VERSION = "nodeprep/v1"
 NODECONFIG_API_VERSION = "node.eks.aws/v1alpha1"
 API_VERSIONS = {"NodePrep": NODEPREP_API_VERSION, "NodeConfig": NODECONFIG_API_VERSION}
 
+MALFORMED = "the MIME document is malformed"
+
 _FAULT_NOTICES = {"outside-parts": "text outside any MIME part is not read"}
 
 
@@ -148,8 +150,4 @@ def why_nodeadm_skips(part: Part, whole: UserData) -> str:
         return f"the part's Content-Type is not {NODECONFIG_TYPE}"
     if part.depth != 1:
         return "it reads only the top-level parts of a multipart document"
-    faults = {name for name, _ in whole.faults}
-    faults.update(name for other in whole.parts for name, _ in other.faults)
-    if faults & {"indented", "no-closing-boundary", "no-blank-line", "after-closing-boundary"}:
-        return "the MIME document is malformed"
-    return ""
+    return MALFORMED if whole.is_malformed else ""

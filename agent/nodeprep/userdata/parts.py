@@ -41,6 +41,7 @@ _KIND_BY_TYPE = {
     "text/x-shellscript-per-instance": SCRIPT,
     "text/x-shellscript-per-once": SCRIPT,
 }
+_MALFORMED = ("indented", "no-closing-boundary", "no-blank-line", "after-closing-boundary")
 _WINDOWS_STARTS = ("<powershell", "<script>", "<persist>", "<runaslocalsystem>", "<detach>", "#ps1")
 _DOCUMENT_KEY = r"""(?im)^["']?(?:apiVersion|kind)["']? *:"""
 _DOCUMENT_NAME = r"(?i)node\.eks\.aws/|nodeprep|NodeConfig"
@@ -84,6 +85,8 @@ class UserData:
         self.faults: list[tuple[str, int]] = []
         self.size = 0
         self.is_mime = False
+        # A strict reader of MIME, such as nodeadm's, would stop at one of the faults.
+        self.is_malformed = False
 
     @property
     def foreign(self) -> str | None:
@@ -112,7 +115,11 @@ class _Reader:
         result.size = len(outer or data)
         result.is_mime = mime.is_mime(inner)
         if result.is_mime:
+            if b"mime-version:" not in inner[:4096].lower():
+                result.faults.append(("no-version", 1))
             self._entity(inner.splitlines(keepends=True), Where(result.source, 1), 0)
+            faults = result.faults + [fault for part in result.parts for fault in part.faults]
+            result.is_malformed = any(name in _MALFORMED for name, _ in faults)
         elif inner.strip():
             self._add(Part(1, Where(result.source, 1)), inner)
         return result
@@ -220,6 +227,9 @@ def _kind(content_type: str, text: str) -> str:
         return DOCUMENTS
     if content_type == "text/x-shellscript":
         return SCRIPT
+    # A script that lacks its #! line still shows what was meant.
+    if not content_type.startswith("text/x-") and _mentions_join(text):
+        return SCRIPT
     if "settings" in text and re.search(_BOTTLEROCKET, text):
         return BOTTLEROCKET
     lower = text.lower()
@@ -228,15 +238,23 @@ def _kind(content_type: str, text: str) -> str:
     return OTHER
 
 
-def _looks_like_documents(text: str) -> bool:
+def _mentions_join(text: str) -> bool:
+    return ("/etc/eks/bootstrap.sh" in text or "nodeadm init" in text) and not _opens_mapping(text)
+
+
+def _opens_mapping(text: str) -> bool:
     lines = (line.strip() for line in text.split("\n"))
     first = next((line for line in lines if line and not line.startswith(("#", "---", "%"))), "")
-    # A script without a #! line may write a NodeConfig; it doesn't open with a YAML key.
     key, colon, _ = first.partition(":")
-    if not first.startswith("{") and not (colon and key.strip("\"' ").isalnum()):
+    return first.startswith("{") or bool(colon and key.strip("\"' ").replace("_", "").isalnum())
+
+
+def _looks_like_documents(text: str) -> bool:
+    # A script without a #! line may write a NodeConfig, but it doesn't open with a YAML key.
+    if not _opens_mapping(text):
         return False
     if "kind: NodePrep\n" in text or "kind: NodeConfig\n" in text:  # Spares a replay the patterns.
         return True
     return bool(re.search(_DOCUMENT_NAME, text)) and (
-        first.startswith("{") or bool(re.search(_DOCUMENT_KEY, text))
+        text.lstrip("- \n").startswith("{") or bool(re.search(_DOCUMENT_KEY, text))
     )

@@ -31,6 +31,7 @@ class Interpreter(Shell):
             return None  # It runs itself.
         outer = self.script, world.trail, world.budget.where
         self.script, world.budget.where = script, script.where
+        script.assigned = self.assigned
         status: Truth = True
         with world.budget:
             for statement in world.program(script).statements:

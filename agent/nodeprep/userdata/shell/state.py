@@ -35,6 +35,7 @@ class Shell:
         self.variables = Store(world.budget)
         self.variables.values.update({"@": [], "PWD": "/"})
         self.functions: dict[str, tuple[Script, Statement]] = {}
+        self.assigned: dict[str, int] = {}
         self.calls: list[str] = []
         # For each function under way, the values that its `local` names hide.
         self.hidden: list[dict[str, Value | None]] = []
@@ -73,7 +74,7 @@ class Shell:
             self.charge(earlier, value)
             value = blur(earlier, value)
         self.variables.set(name, value)
-        self.world.trace.variables.setdefault(name, len(self.world.trace.commands))
+        self.assigned.setdefault(name, len(self.world.trace.commands))
         if EXPORT_ALL in self.variables.values:
             self.export(name)
 

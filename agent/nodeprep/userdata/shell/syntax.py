@@ -40,6 +40,10 @@ _REDIRECTS = ("file_redirect", "herestring_redirect")
 _parsers: list[Any] = []
 
 
+class ParserMissingError(InputError):
+    """No fault of the input, so never a finding about it."""
+
+
 class Redirect:
     def __init__(self, descriptor: str, operator: str, word: str, heredoc: Heredoc | None) -> None:
         self.descriptor = descriptor
@@ -125,7 +129,7 @@ def _parser() -> Any:
             advice = "run `python3 -m pip install tree-sitter tree-sitter-bash`"
             if sys.hexversion < 0x03090000:
                 advice += " on Python 3.9 or later"
-            raise InputError(f"reading shell needs tree-sitter-bash; {advice}") from None
+            raise ParserMissingError(f"reading shell needs tree-sitter-bash; {advice}") from None
         _parsers.append(tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())))
     return _parsers[0]
 

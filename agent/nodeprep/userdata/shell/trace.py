@@ -28,6 +28,8 @@ class Script:
         self.lines = lines
         self.key: tuple[str, int] | None = None
         self.program: Program | None = None
+        # The variables that its process assigns, each with the index of the next command.
+        self.assigned: dict[str, int] = {}
         # Something changed the file in a way that isn't followed.
         self.edited = False
         self._breaks: list[int] | None = None
@@ -122,5 +124,3 @@ class Trace:
         self.scripts: list[Script] = []
         # Configuration given to nodeadm or nodeprep: (content if known, part, command if any).
         self.configs: list[tuple[Script | None, Part, Command | None]] = []
-        # The names of the variables that scripts assign, with the first command after that.
-        self.variables: dict[str, int] = {}

@@ -115,6 +115,8 @@ class Draft:
         self.boot = boot
         self.losses: list[str] = []
         self.notes: list[str] = []
+        # The calls that became a script which writes their kubelet arguments for nodeadm.
+        self.computed: list[Command] = []
         self.edits: dict[Script, Edits] = {}
         # By the number of the part: new parts to go before it, and what is to stand in its place.
         self.before: dict[int, list[NewPart]] = {}

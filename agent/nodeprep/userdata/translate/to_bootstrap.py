@@ -10,11 +10,11 @@ from nodeprep.cluster import convert
 from nodeprep.cluster.calls import FLAGS
 from nodeprep.cluster.request import Request
 from nodeprep.config.errors import Where
+from nodeprep.userdata.image_files import KUBELET_CONFIG_AL2, ONLY_AL2023, used_by
 from nodeprep.userdata.shell.trace import Command
 from nodeprep.userdata.shell.world import BOOTSTRAP_SH
 from nodeprep.userdata.translate.after_join import find_deferred
 from nodeprep.userdata.translate.draft import Draft
-from nodeprep.userdata.translate.image_files import KUBELET_CONFIG_AL2, ONLY_AL2023, used_by
 from nodeprep.userdata.translate.writing import SCRIPT_TYPE, NewPart
 
 # The keys of kubelet's config file that bootstrap.sh sets whatever they held.

@@ -8,13 +8,13 @@ from nodeprep.cluster import convert
 from nodeprep.cluster.nodeconfig import API_VERSION
 from nodeprep.cluster.quoting import quote_word
 from nodeprep.userdata import parts
+from nodeprep.userdata.image_files import ONLY_AL2, path_in, used_by
 from nodeprep.userdata.joins import Join, Summary, alternatives
 from nodeprep.userdata.shell.programs import is_shell_script
 from nodeprep.userdata.shell.syntax import Statement
 from nodeprep.userdata.shell.trace import Command, Script
 from nodeprep.userdata.translate.after_join import deferred
 from nodeprep.userdata.translate.draft import Draft
-from nodeprep.userdata.translate.image_files import ONLY_AL2, path_in, used_by
 from nodeprep.userdata.translate.writing import NewPart, dump_yaml
 
 _EXTRA_ARGS = "--kubelet-extra-args"
@@ -36,7 +36,9 @@ def to_nodeconfig(draft: Draft, summary: Summary, carried: list[Command], *, rew
     for group in alternatives(boot.calls):
         for call in group:
             text = drop_ins.get(call, "") if len(group) == 1 else ""
-            if not (text and draft.replace_command(call, text)) and not draft.replace_command(call):
+            if text and draft.replace_command(call, text):
+                draft.computed.append(call)
+            elif not draft.replace_command(call):
                 draft.lose(call.where, "this call is built at run time; remove it by hand")
     for script, edits in draft.edits.items():
         if script.key == ("part", 0):
@@ -45,7 +47,8 @@ def to_nodeconfig(draft: Draft, summary: Summary, carried: list[Command], *, rew
         _defer(draft)
     if rewrite:
         document, gaps = convert.to_nodeconfig(summary.request)
-        draft.losses += map(str, gaps)
+        has_limit = "max_pods" in summary.unresolved
+        draft.losses += [str(g) for g in gaps if not (has_limit and g.setting == "--use-max-pods")]
         draft.drop_nodeconfigs()
         new = NewPart(parts.NODECONFIG_TYPE, dump_yaml(document))
         first = min((join.part.number for join in summary.joins), default=0)
@@ -98,10 +101,6 @@ def _drop_in(draft: Draft, summary: Summary, join: Join) -> str:
         unsure += ["--max-pods="] * ("max_pods" in summary.unresolved)
         known = [w for w in summary.request.kubelet_words() if not w.startswith(tuple(unsure))]
         lines.append(shlex.quote("      " + " ".join(map(quote_word, known))))
-    draft.notes.append(
-        f"{join.where}: the script now writes the arguments that it works out to {path}, "
-        "which images from v20251023 read"
-    )
     printed = " \\\n    ".join([" ".join(lines[:2]), " ".join(lines[2:6]), *lines[6:]])
     return f"{{\n  mkdir -p {_DROP_INS}\n  printf '%s\\n' {printed} > {path}\n}}"
 
@@ -138,8 +137,8 @@ def _defer(draft: Draft) -> None:
                 edits = draft.edit(script)
                 edits.split, index = splits.pop(script)
                 edits.number = number
-                names = boot.trace.variables.items()
-                edits.variables = [name for name, since in names if since <= index]
+                names = script.assigned.items()
+                edits.variables = [n for n, since in names if since <= index and n.isidentifier()]
                 draft.notes.append(
                     f"{script.at(edits.split)}: from here on the script runs after the join, "
                     f"in after-join-{number}.service"

@@ -121,7 +121,9 @@ def _report_sources(draft: Draft, summary: Summary, given: Mapping[str, str]) ->
         for setting in (setting for setting in join.unknown if setting not in settled):
             flag = next((flag for flag, names in _SETTINGS_OF.items() if setting in names), None)
             advice = f"give it with {flag}" if flag else "write it out, or compute it in a NodePrep"
-            text = f"{setting}: known only at boot, so the translation can't hold all of it"
+            if join.command in draft.computed and setting.startswith("kubelet's"):
+                advice = "the script writes it to /etc/eks/nodeadm.d, read from image v20251023 on"
+            text = f"{setting}: known only at boot, so it is left out"
             draft.lose(join.where, f"{text}; {advice}")
     for command in draft.boot.opaque_inits:
         draft.lose(command.where, "nodeadm reads a file that this user-data does not spell out")
