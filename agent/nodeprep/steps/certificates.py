@@ -123,13 +123,8 @@ class CertificateStep(Step):
             fingerprint = digest(certificate.encode())[:12]
             path = f"{anchors}/nodeprep-{self.entry['name']}-{fingerprint}.crt"
             # Claimed before the file, so that it is undone after the file has gone.
-            claim = {"undo": "certificates", "pem": certificate}
-            held = context.owned.hold(f"trust in {path}")
-            for change in managed_file(context, path, certificate):
-                if not held:
-                    context.owned.record(f"trust in {path}", claim)
-                change.diff = ""
-                yield change
+            context.owned.record(f"trust in {path}", {"undo": "certificates", "pem": certificate})
+            yield from managed_file(context, path, certificate)
 
     def _from_url(self, context: Context) -> Generator[Change, None, list[str]]:
         """The download is kept, so that neither a replay nor a repair needs the network."""

@@ -131,13 +131,6 @@ class CommandStep(Step):
         entry = self._entry
         context.owned.hold(_RAN)
         if self._is_done(context):
-            # Only a file that the plan is yet to write can change what it watches.
-            if context.planning and any(
-                step.partition(":")[2].startswith(path)
-                for step in context.changed
-                for path in entry["watch"]
-            ):
-                raise Unknown("runs if a file that it watches changes")
             return
         if self.phase == Phase.AFTER_JOIN and not _kubelet_is_active(context):
             if context.planning and context.request is not None:
@@ -170,8 +163,8 @@ class CommandStep(Step):
         entry = self._entry
         if entry["once"] != "change":
             return f"boot {context.boot}" if entry["once"] == "boot" else "instance"
-        contents = map(context.host.files.read, entry["watch"])
-        watched = [content is not None and digest(content) for content in contents]
+        files = context.host.files
+        watched = [files.exists(path) and digest(files.chunks(path)) for path in entry["watch"]]
         return digest(json.dumps([entry["run"], self._variables, watched], sort_keys=True).encode())
 
     def _passes_unless(self, context: Context) -> bool:
@@ -205,7 +198,8 @@ class CommandStep(Step):
 
 def _may_make_paths(context: Context) -> bool:
     """Whether a step so far does what a plan can't rehearse."""
-    return any(step.startswith(("package:", "storage:", "command:")) for step in context.changed)
+    runs_command = any(step.startswith("command:") for step in context.changed)
+    return runs_command or bool(context.unforeseeable)
 
 
 def _kubelet_is_active(context: Context) -> bool:

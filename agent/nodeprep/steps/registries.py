@@ -14,7 +14,7 @@ from typing import Any, Generator, Iterator
 from nodeprep.config.errors import InputError, StepError
 from nodeprep.config.fields import Boolean, Either, Entry, Key, ListOf, Record, Text
 from nodeprep.engine.context import Context
-from nodeprep.engine.step import Change, Phase, Step
+from nodeprep.engine.step import Change, Phase, Step, Use
 from nodeprep.steps import pem
 from nodeprep.steps.managed import managed_file
 from nodeprep.steps.sections import key_in_section
@@ -70,6 +70,8 @@ class RegistryStep(Step):
         super().__init__(f"registry:{entry['host']}", entry.where)
         self._entry = entry
         self._directory = f"{DIRECTORY}/{entry['host']}"
+        self._path = f"{self._directory}/hosts.toml"
+        self.paths = {self._path: Use.FILE}
         plain = {key: declared.default for key, declared in _ACCESS.items()}
         self._mirrors: list[dict[str, Any]] = [
             {**plain, "url": mirror} if isinstance(mirror, str) else mirror
@@ -102,8 +104,8 @@ class RegistryStep(Step):
             table = f"host.{json.dumps(mirror['url'])}"
             lines += ["", f"[{table}]", 'capabilities = ["pull", "resolve"]']
             lines += _access_lines(mirror, ca or own_ca, f"{table}.header")
-        path, mode = f"{self._directory}/hosts.toml", 0o600 if self.secrets else 0o644
-        yield from managed_file(context, path, "\n".join([*lines, ""]), mode=mode)
+        mode = 0o600 if self.secrets else 0o644
+        yield from managed_file(context, self._path, "\n".join([*lines, ""]), mode=mode)
 
     def _authority(
         self, context: Context, name: str, access: dict[str, Any]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import stat
 from contextlib import contextmanager
 from functools import partial
 from typing import Iterator, Mapping
@@ -68,6 +68,7 @@ def _try(context: Context, argv: list[str], variables: Mapping[str, str], second
                 seconds=seconds,
                 environ=_environ(context, variables),
                 on_output=log,
+                interruptible=True,
             )
     finally:
         log(b"\n")
@@ -115,7 +116,10 @@ def _argv(context: Context, program: str | list[str], *, strict: bool) -> Iterat
 
 def _interpreter_for(context: Context, path: str) -> list[str]:
     """What to put before a script that the kernel won't execute; nothing for any other."""
-    if not path.startswith("/") or not os.path.isfile(path) or os.access(path, os.X_OK):
+    if not path.startswith("/") or context.host.processes.which(path):
+        return []
+    status = context.host.files.stat(path)
+    if status is None or not stat.S_ISREG(status.st_mode):
         return []
     head = context.host.files.read(path, 256) or b""
     if head.startswith(b"#!"):

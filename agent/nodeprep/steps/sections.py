@@ -12,6 +12,7 @@ from typing import Callable, Iterator, Sequence
 from nodeprep.engine.context import Context
 from nodeprep.engine.ownership import Claim
 from nodeprep.engine.step import Change
+from nodeprep.steps.managed import path_change
 
 _OURS = "# nodeprep sets the next line"
 _OUR_SECTION = "# nodeprep added this section"
@@ -33,9 +34,11 @@ def key_in_section(
     `check` sees the new text before it is written, and raises if it won't do.
     """
     files = context.host.files
+    path = files.resolve(path)
     status, found = files.stat(path), files.read_text(path)
     if status is None or found is None:
         return
+    context.owned.reserve(path, whole=False)
     resource = f"{path} [{section}]"
     mode = stat.S_IMODE(status.st_mode)
     claim = context.owned.hold(resource) or {"undo": "sections", "path": path, "mode": mode}
@@ -44,9 +47,12 @@ def key_in_section(
     wanted_mode = mode & ~0o077 if private else _mode_afterwards(claim, mode)
     if (wanted, wanted_mode) != (found, mode):
         check(wanted)
-        yield Change(
+        yield path_change(
             f"set {_key(line)} in {path}",
-            partial(files.write, path, wanted, wanted_mode, status.st_uid, status.st_gid),
+            path,
+            partial(
+                files.write, path, wanted, wanted_mode, status.st_uid, status.st_gid, like=path
+            ),
             restarts=restarts,
             claim=(resource, claim),
         )
@@ -60,9 +66,12 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
     mode = stat.S_IMODE(status.st_mode)
     wanted, wanted_mode = without_line(found, claim["key"]), _mode_afterwards(claim, mode)
     if (wanted, wanted_mode) != (found, mode):
-        yield Change(
+        yield path_change(
             f"take nodeprep's {claim['key']} out of {path}",
-            partial(files.write, path, wanted, wanted_mode, status.st_uid, status.st_gid),
+            path,
+            partial(
+                files.write, path, wanted, wanted_mode, status.st_uid, status.st_gid, like=path
+            ),
             restarts=claim["restarts"],
         )
 

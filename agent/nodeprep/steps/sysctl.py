@@ -59,7 +59,7 @@ class SysctlStep(Step):
         name, value = self._name, self._value
         claim = context.owned.hold(_LIVE)
         found = kernel.read_setting(context.host, name)
-        if found is None and context.planning and context.changed:
+        if found is None and context.planning and _may_bring_settings(context):
             return False
         if found is None:
             raise StepError(
@@ -79,6 +79,11 @@ class SysctlStep(Step):
             reads = {value: kernel.read_setting(context.host, name)}
             context.owned.record(_LIVE, {**claim, "reads": reads})
         return True
+
+
+def _may_bring_settings(context: Context) -> bool:
+    loads_module = any(step.startswith("kernelModule:") for step in context.changed)
+    return loads_module or bool(context.unforeseeable)
 
 
 def steps(settings: dict[str, tuple[str, Where]]) -> list[Step]:
