@@ -2,18 +2,29 @@
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import stat
 from pathlib import Path
+from unittest import mock
+
+import pytest
 
 from nodeprep.cli.main import main
 from nodeprep.host import mutations
+from rigs.soak import SOAK
 
 HEADER = "apiVersion: nodeprep/v1\nkind: NodePrep\n"
 # Records, history and the lock are not part of the node that a run should arrive at.
 BOOKKEEPING = ("var/lib/nodeprep", "run/nodeprep")
 KILLED = 137
+NOBODY = 65534
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+class Killed(BaseException):
+    pass
 
 
 def document(spec):
@@ -36,7 +47,9 @@ class Outcome:
 def nodeprep(*words):
     """Runs a command in this process."""
     stdout, stderr = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
+    # A flush matters only in a power cut, which is the VM's to test, and it is most of a run's time.
+    unflushed = mock.patch("os.fsync", lambda _: None)
+    with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr), unflushed:
         try:
             status = main([str(word) for word in words])
         except SystemExit as usage:
@@ -65,7 +78,7 @@ class Root:
             self.input.write_bytes((spec if isinstance(spec, str) else document(spec)).encode())
             options = ("-c", self.input, "--name", "test", *options)
         outcome = nodeprep(command, "--root", self.path, "--json", *options)
-        assert outcome.status == status, outcome.stdout + outcome.stderr
+        assert status in (None, outcome.status), outcome.stdout + outcome.stderr
         return outcome
 
     def apply(self, spec=None, *options, status=0):
@@ -74,20 +87,44 @@ class Root:
     def plan(self, spec=None, *options, status=0):
         return self.run("plan", spec, *options, status=status)
 
+    def read(self, path):
+        return (self / path).read_bytes().decode()
+
+    def mode(self, path):
+        return stat.S_IMODE((self / path).stat().st_mode)
+
+    def refuses(self, spec):
+        """The message for input that must be refused before anything has changed."""
+        before = self.state(identity=True)
+        message = self.apply(spec, status=2).stderr
+        assert self.state(identity=True) == before
+        return message
+
+    def fails(self, spec):
+        """The message of a step that fails, in the plan too, and leaves the tree as it was."""
+        before = self.state(identity=True)
+        planned, applied = self.plan(spec, status=1), self.apply(spec, status=1)
+        assert planned.with_status("failed") == applied.with_status("failed")
+        assert self.state(identity=True) == before
+        return applied.stderr
+
     def apply_killed(self, spec, moment):
         """Dies at the nth moment before or after a mutation. False if the run ended first."""
-        child = os.fork()
-        if child == 0:
-            moments = iter(range(1_000_000))
-            mutations.observers.append(lambda *_: next(moments) == moment and os._exit(KILLED))
-            try:
-                self.apply(spec)
-                os._exit(0)
-            finally:
-                os._exit(1)
-        status = os.WEXITSTATUS(os.waitpid(child, 0)[1])
-        assert status in (0, KILLED)
-        return status == KILLED
+        moments = itertools.count()
+
+        def die(*_):
+            # Every later mutation is stopped too, so no clean-up handler changes anything.
+            if next(moments) >= moment:
+                raise Killed
+
+        mutations.observers.append(die)
+        try:
+            self.apply(spec)
+        except Killed:
+            return True
+        finally:
+            mutations.observers.remove(die)
+        return False
 
     def state(self, identity=False):
         """Each path's kind, mode, owner and content; with `identity`, a rewrite shows too."""
@@ -106,7 +143,7 @@ class Root:
 
 def check_step(folder, spec, changed_spec, drift, prepare=lambda root: None, removable=True):
     """First run, replay, drift, changed input, removal, and a kill at every mutation."""
-    names = iter(range(1_000_000))
+    names = itertools.count()
 
     def fresh(*specs):
         root = Root(Path(folder) / str(next(names)))
@@ -120,7 +157,7 @@ def check_step(folder, spec, changed_spec, drift, prepare=lambda root: None, rem
         planned = root.plan(each).with_status("changed")
         assert root.state(identity=True) == before
         assert planned and root.apply(each).with_status("changed") == planned
-        assert root.state() == wanted
+        assert root.state() == wanted, _differences(root.state(), wanted)
         before = root.state(identity=True)
         assert root.apply(each).report["changed"] == 0
         assert root.state(identity=True) == before
@@ -137,9 +174,15 @@ def check_step(folder, spec, changed_spec, drift, prepare=lambda root: None, rem
         converges(root, {}, untouched)
         journeys.append(((spec,), {}, untouched))
     for earlier, each, wanted in journeys:
-        for moment in range(1_000_000):
+        # The moment after one mutation leaves the same tree as the moment before the next.
+        for moment in itertools.count(1, 1 if SOAK else 2):
             root = fresh(*earlier)
             if not root.apply_killed(each, moment):
                 break
             root.apply(each)
-            assert root.state() == wanted, f"killed at moment {moment}"
+            assert root.state() == wanted, (moment, _differences(root.state(), wanted))
+
+
+def _differences(found, wanted):
+    names = [name for name in {*found, *wanted} if found.get(name) != wanted.get(name)]
+    return {name: {"found": found.get(name), "wanted": wanted.get(name)} for name in names}

@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_json(parser)
     parser.add_argument(
         "--lock-timeout",
-        type=float,
+        type=options.seconds,
         default=LOCK_SECONDS,
         metavar="SECONDS",
         help="how long to wait for another run to end (default: %(default)g)",

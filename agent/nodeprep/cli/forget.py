@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
 
 from nodeprep.cli import options, output
 from nodeprep.host.machine import Host
-from nodeprep.node.converge import Job, converge
+from nodeprep.node.converge import Job, converge, open_records
+from nodeprep.node.saved import SavedInputs
 
 EXAMPLES = ["nodeprep forget /etc/node.yaml"]
 
@@ -18,5 +20,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    job = Job("forget", forget=arguments.name, debug=arguments.debug, show_progress=output.progress)
-    return output.show_report(converge(Host(arguments.root), job), as_json=arguments.json)
+    host, name = Host(arguments.root), arguments.name
+    # `apply -c` saves a relative path under its absolute one.
+    saved = SavedInputs(open_records(host)).names if host.privileged or not host.live else []
+    if name not in saved and os.path.abspath(name) in saved:
+        name = os.path.abspath(name)
+    job = Job("forget", forget=name, debug=arguments.debug, show_progress=output.progress)
+    return output.show_report(converge(host, job), as_json=arguments.json)

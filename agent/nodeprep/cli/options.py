@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
 from nodeprep.config.errors import InputError
@@ -35,13 +35,21 @@ def add_sources(parser: ArgumentParser) -> None:
     parser.add_argument("--name", help="the name of this input, in place of its path")
 
 
-def given_inputs(host: Host, arguments: Namespace) -> list[Input]:
-    from nodeprep.node.inputs import read_given
-    from nodeprep.node.saved import Input
+def seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise ArgumentTypeError(f"must be a number of seconds, found {text!r}")
+    return float(text)
 
+
+def given_inputs(host: Host, arguments: Namespace) -> list[Input]:
+    from nodeprep.node.inputs import read_given, under_one_name
+
+    if "" in arguments.sources:
+        # An unset variable would otherwise stand for the working directory.
+        raise InputError("-c was given an empty value; name a file, a folder or -")
     given = [read_given(host, source) for source in arguments.sources]
     if arguments.name is None:
         return given
     if not given or not arguments.name:
         raise InputError("--name takes a name for the input that -c gives; pass both")
-    return [Input(arguments.name, [file for each in given for file in each.files])]
+    return [under_one_name(arguments.name, given)]

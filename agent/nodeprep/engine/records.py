@@ -72,8 +72,11 @@ class Records:
     def write(self, path: str, content: bytes | str) -> None:
         encoded = content.encode() if isinstance(content, str) else content
         if self.files.read(path) != encoded:
-            self.files.make_directory(path.rpartition("/")[0], 0o700)
-            self.files.write(path, encoded, 0o600)
+            directory = path.rpartition("/")[0]
+            self.files.make_directory(directory, 0o700)
+            # The directory's label spares a replay the loading of SELinux's policy.
+            label = self.files.label(directory) if self.files.selinux.enabled else None
+            self.files.write(path, encoded, 0o600, label=label)
 
 
 def digest(content: bytes | Iterable[bytes]) -> str:

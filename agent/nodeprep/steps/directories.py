@@ -76,6 +76,8 @@ def steps(entries: list[Entry]) -> list[Step]:
 def undo(context: Context, claim: Claim) -> Iterator[Change]:
     files, path = context.host.files, claim["path"]
     managed.forget_label(context, path)
+    if managed.is_rerouted(context, path):
+        return
     if claim["made"]:
         managed.scaffold(context, [path])
         yield from managed.prune(context, path)

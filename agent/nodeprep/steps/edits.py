@@ -11,7 +11,7 @@ import os
 import re
 import stat
 from functools import partial
-from typing import Iterator, Sequence
+from typing import Any, Iterator, Sequence
 
 from nodeprep.config.errors import StepError
 from nodeprep.engine.context import Context
@@ -44,17 +44,25 @@ class _Text:
 
     def loose_lines(self) -> list[tuple[int, str]]:
         """The lines outside nodeprep's blocks, with their places."""
-        loose, inside = [], False
+        loose: list[tuple[int, str]] = []
+        begun = None
         for index, line in enumerate(self.lines):
-            inside = inside or _BEGIN in line
-            if not inside:
-                loose.append((index, line.rstrip("\r")))
-            inside = inside and _END not in line
+            loose.append((index, line.rstrip("\r")))
+            if _BEGIN in line:
+                begun = len(loose) - 1
+            elif _END in line and begun is not None:
+                del loose[begun:]
+                begun = None
         return loose
 
     def insertion_point(self, after: str) -> int:
         found = (index + 1 for index, line in self.loose_lines() if re.search(after, line))
         return next(found, len(self.lines)) if after else len(self.lines)
+
+    def place_of(self, index: int, above: str | None) -> int:
+        """Where a line goes that once stood at `index`, below the line `above`."""
+        places = [number + 1 for number, line in enumerate(self.lines) if line == above]
+        return min(places or [index], key=lambda place: abs(place - index))
 
     def block(self, name: str) -> slice | None:
         """Where the block is, markers included."""
@@ -156,11 +164,15 @@ def managed_line(
             context.owned.record(resource, {**claim, "lines": lines, "restarts": list(restarts)})
         return
     if claim is None:
-        # Each replaced line is kept with its place and the line above it.
         replaced = [[i, file.lines[i - 1] if i else None, file.lines[i]] for i, _ in hits]
         kept = [context.owned.keep(json.dumps([match, replaced]).encode())] if hits else []
         claim = {"undo": "edits", "path": file.path, "kept": kept}
-    start = hits[0][0] if hits else file.insertion_point(after)
+    if hits:
+        start = hits[0][0]
+    elif claim["kept"]:
+        start = file.place_of(*_replaced(context, claim)[1][0][:2])
+    else:
+        start = file.insertion_point(after)
     for index, _ in reversed(hits):
         del file.lines[index]
     # A kill may fall on either side of the write, so both lines count as nodeprep's.
@@ -176,7 +188,11 @@ def managed_line(
 
 def undo(context: Context, claim: Claim) -> Iterator[Change]:
     files, path = context.host.files, claim["path"]
-    if files.resolve(path) != path:
+    if managed.is_rerouted(context, path):
+        return
+    status = files.stat(path, follow=False)
+    if status and not stat.S_ISREG(status.st_mode):
+        context.note(f"{path} stays, because it is no longer a regular file")
         return
     file = _Text(context, path)
     before = list(file.lines)
@@ -188,8 +204,8 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
         if file.exists:
             remove = partial(files.remove, path)
             yield managed.path_change(f"remove {path}", path, remove, restarts=claim["restarts"])
-        context.ledger.set(managed.SCAFFOLDING, path, None, flush=False)
         yield from managed.prune(context, os.path.dirname(path))
+        context.ledger.set(managed.SCAFFOLDING, path, None, flush=False)
     elif file.lines != before:
         yield file.change(f"undo the edit of {path}", claim["restarts"])
 
@@ -209,10 +225,13 @@ def _open_for_edit(context: Context, path: str) -> _Text:
     return file
 
 
+def _replaced(context: Context, claim: Claim) -> Any:
+    """The entry's `match`, and each line that it took out, with its place and the line above."""
+    return json.loads(context.owned.kept(claim["kept"][0])) if claim["kept"] else ("", [])
+
+
 def _restore_lines(context: Context, file: _Text, claim: Claim) -> None:
-    match, replaced = (
-        json.loads(context.owned.kept(claim["kept"][0])) if claim["kept"] else ("", [])
-    )
+    match, replaced = _replaced(context, claim)
     originals = [text for _, _, text in replaced]
     loose = file.loose_lines()
     own = [index for index, text in loose if _digest(text) in claim["lines"]]
@@ -226,9 +245,7 @@ def _restore_lines(context: Context, file: _Text, claim: Claim) -> None:
         del file.lines[index]
     for number, (index, above, text) in enumerate(replaced):
         if file.lines.count(text) < originals[: number + 1].count(text):
-            places = [i + 1 for i, line in enumerate(file.lines) if line == above] or [index]
-            nearest = min(places, key=lambda place: abs(place - index))
-            file.lines.insert(own[0] if own and number == 0 else nearest, text)
+            file.lines.insert(own[0] if own and number == 0 else file.place_of(index, above), text)
 
 
 def _digest(line: str) -> str:

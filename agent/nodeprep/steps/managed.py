@@ -5,9 +5,11 @@ from __future__ import annotations
 import errno
 import os
 import stat
+from contextlib import suppress
 from functools import partial
 from typing import Any, Callable, Iterator, Sequence
 
+from nodeprep.config.errors import StepError
 from nodeprep.engine.context import Context
 from nodeprep.engine.ownership import Claim
 from nodeprep.engine.records import digest
@@ -98,11 +100,12 @@ def managed_file(
 def undo(context: Context, claim: Claim) -> Iterator[Change]:
     files = context.host.files
     path = claim["path"]
+    if is_rerouted(context, path):
+        return
     status = files.stat(path, follow=False)
-    # Behind a new link there may be a file that another step now holds.
-    movable = files.resolve(path) == path and (status is None or stat.S_ISREG(status.st_mode))
-    found = digest(files.chunks(path)) if status and movable else None
-    if not movable or found not in (None, *claim["written"], *claim.get("kept", ())):
+    is_file = status is not None and stat.S_ISREG(status.st_mode)
+    found = digest(files.chunks(path)) if is_file else None
+    if (status and not is_file) or found not in (None, *claim["written"], *claim.get("kept", ())):
         context.note(f"{path} stays, because someone has changed it since nodeprep wrote it")
     elif "original" in claim:
         yield from put_back(context, claim, same=found == claim["kept"][0])
@@ -112,6 +115,16 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
         )
     forget_label(context, path)
     yield from prune(context, os.path.dirname(path))
+
+
+def is_rerouted(context: Context, path: str) -> bool:
+    """Whether a link has appeared above a claimed path. What lies behind it is not nodeprep's."""
+    directory = os.path.dirname(path)
+    with suppress(StepError, OSError):
+        if context.host.files.resolve(directory) == directory:
+            return False
+    context.note(f"{path} stays, because a link now leads it elsewhere")
+    return True
 
 
 def first_claim(context: Context, path: str, status: os.stat_result | None, undo: str) -> Claim:
@@ -159,15 +172,19 @@ def scaffold(context: Context, paths: Sequence[str]) -> None:
 def prune(context: Context, directory: str) -> Iterator[Change]:
     """Removes this directory and its parents, as far as they are empty scaffolding."""
     files = context.host.files
+    gone = []
     while directory in context.ledger.section(SCAFFOLDING):
         status = files.stat(directory, follow=False)
         if status and stat.S_ISDIR(status.st_mode):
             if set(files.names(directory)) - {TEMPORARY_NAME}:
-                return
+                break
             remove = partial(_remove_directory, context, directory)
             yield Change(f"remove {directory}", remove, rehearse=remove)
-        context.ledger.set(SCAFFOLDING, directory, None, flush=False)
+        gone.append(directory)
         directory = os.path.dirname(directory)
+    # Only now, so that a run that is killed on the way up can take the same way again.
+    for each in gone:
+        context.ledger.set(SCAFFOLDING, each, None, flush=False)
 
 
 def _remove_directory(context: Context, directory: str) -> None:

@@ -61,12 +61,15 @@ class MoveStep(Step):
         self.paths = {entry["from"]: Use.MOVE if self._copies else Use.FILE, entry["to"]: Use.MOVE}
 
     def observe(self, context: Context) -> Iterator[Change]:
+        path, _ = _regular_file(context, self._entry["to"])
+        claim = context.owned.hold(path)
+        # When `to` has changed, this brings the file back from where it went before.
+        yield from context.owned.release_unheld(context)
         source, old = _regular_file(context, self._entry["from"])
-        path, new = _regular_file(context, self._entry["to"])
+        new = context.host.files.stat(path)
         same_inode = old and new and old.st_ino and os.path.samestat(old, new)
         if source == path or (same_inode and old and old.st_nlink == 1):
             raise StepError(f"{source} and {path} are one file; drop this move")
-        claim = context.owned.hold(path)
         if claim:
             context.owned.record(path, {**claim, "restarts": list(self._entry["restart"])})
         if self._copies and (old or new or claim):
@@ -153,6 +156,8 @@ def steps(entries: list[Entry]) -> list[Step]:
 
 def undo(context: Context, claim: Claim) -> Iterator[Change]:
     files, path, source = context.host.files, claim["path"], claim["source"]
+    if managed.is_rerouted(context, path) or managed.is_rerouted(context, source):
+        return
 
     def holds_content(each: str) -> bool:
         status = files.stat(each, follow=False)

@@ -81,6 +81,8 @@ def steps(entries: list[Entry]) -> list[Step]:
 
 def undo(context: Context, claim: Claim) -> Iterator[Change]:
     files, path, before = context.host.files, claim["path"], claim["before"]
+    if managed.is_rerouted(context, path):
+        return
     found = files.read_link(path)
     change = partial(managed.path_change, path=path, restarts=claim["restarts"])
     if found in claim["targets"] and before is None:
