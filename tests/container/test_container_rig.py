@@ -80,3 +80,14 @@ def test_a_killed_test_process_leaves_nothing_behind(boot):
     paths = done.stdout.split()
     assert len(paths) > 1
     wait_for(lambda: not any(map(os.path.exists, paths)), "the janitor")
+
+
+def test_the_metadata_client_speaks_ipv6(boot):
+    """Here, since a container has an IPv6 loopback even where its host has turned that off."""
+    code = (
+        "from nodeprep.host.metadata import Metadata; from rigs.imds import Imds\n"
+        "with Imds(b'hello').start('::1') as imds:\n"
+        "    print(imds.url[:12], Metadata(imds.environ, 180).user_data())"
+    )
+    shown = boot().out(["python3", "-c", code], env={"PYTHONPATH": "/opt/nodeprep/tests"})
+    assert shown == "http://[::1] b'hello'"

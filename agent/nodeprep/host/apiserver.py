@@ -9,6 +9,8 @@ import ssl
 from typing import Mapping, NamedTuple
 from urllib.parse import SplitResult, unquote
 
+Connection = socket.socket
+
 _LARGEST_ANSWER = 4 * 1024 * 1024
 
 
@@ -22,6 +24,10 @@ class TunnelRefused(OSError):
     def __init__(self, status: int) -> None:
         super().__init__(f"it answers with status {status}")
         self.status = status
+
+
+def reason(error: OSError) -> str:
+    return "no answer" if isinstance(error, socket.timeout) else error.strerror or str(error)
 
 
 def port_of(url: SplitResult) -> int:

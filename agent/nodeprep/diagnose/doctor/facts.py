@@ -13,6 +13,7 @@ from nodeprep.diagnose.doctor.kubelet_view import KubeletView
 from nodeprep.diagnose.doctor.scrubbing import scrub
 from nodeprep.engine.redaction import Redactor
 from nodeprep.handoff import image
+from nodeprep.handoff.slots import LATE_UNIT
 from nodeprep.host import vitals
 from nodeprep.host.machine import Host
 from nodeprep.host.systemd import Unit
@@ -27,13 +28,15 @@ T = TypeVar("T")
 CONTAINERD = "containerd.service"
 DOCKER = "docker.service"
 _UNITS = (
-    *(CONTAINERD, DOCKER, "sandbox-image.service", "cloud-final.service"),
-    *(f"nodeadm-{phase}.service" for phase in ("config", "run")),
-    *(f"nodeprep-{slot}.service" for slot in ("early", "late", "joined")),
+    CONTAINERD,
+    DOCKER,
+    LATE_UNIT,
+    "sandbox-image.service",
+    "nodeadm-config.service",
+    "nodeadm-run.service",
 )
 _PROPERTIES = (
-    "Id,LoadState,ActiveState,SubState,UnitFileState,MainPID,Result,ConditionResult,"
-    "ConditionTimestampMonotonic,Requires,Wants,Environment"
+    "Id,LoadState,ActiveState,SubState,UnitFileState,MainPID,NRestarts,Requires,Environment"
 )
 _LONGEST_QUOTE = 300
 

@@ -153,8 +153,6 @@ def _parts_not_run(user_data: parts.UserData) -> Iterator[str]:
             yield f"{name} can't be decoded: {part.problem.problem}"
         elif part.kind == parts.SCRIPT and part.text.strip() and not part.data.startswith(b"#!"):
             yield f"{name} doesn't begin with #!, so cloud-init could not run it"
-        elif part.kind == parts.SCRIPT and b"\r" in part.data.partition(b"\n")[0]:
-            yield f"{name} has CRLF line ends, so cloud-init could not run it"
         elif part.kind == parts.OTHER and _is_untyped_text(part):
             yield f"{name} begins with neither #! nor #cloud-config, so cloud-init passed it over"
 

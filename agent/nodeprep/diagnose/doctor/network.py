@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import socket
 import ssl
 import time
 from email.utils import parsedate_to_datetime
@@ -16,6 +15,7 @@ from nodeprep.diagnose.doctor.facts import CONTAINERD, Facts
 from nodeprep.diagnose.doctor.findings import Finding, Skip
 from nodeprep.diagnose.doctor.kubelet_view import Kubeconfig, service_environment
 from nodeprep.host import apiserver, names
+from nodeprep.host.apiserver import reason
 
 # AWS refuses a signature, and so the node's token, that is further out than this.
 _MOST_SKEW_SECONDS = 300
@@ -49,7 +49,7 @@ class Route:
         self.skew: float | None = None
         self._seconds = facts.stage_seconds
 
-    def connect(self) -> socket.socket:
+    def connect(self) -> apiserver.Connection:
         if self.proxy:
             return apiserver.tunnel(self.proxy, self.server, self._seconds)
         return apiserver.connect(self.server, self._seconds)
@@ -74,10 +74,6 @@ def route(facts: Facts) -> Route:
 
 def _place(url: SplitResult) -> str:
     return f"{url.hostname} port {apiserver.port_of(url)}"
-
-
-def reason(error: OSError) -> str:
-    return "no answer" if isinstance(error, socket.timeout) else error.strerror or str(error)
 
 
 def check_dns(facts: Facts) -> Iterator[Finding]:

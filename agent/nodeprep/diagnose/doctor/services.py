@@ -26,6 +26,9 @@ _RESTART = "look for a drop-in that overrides it (`systemctl cat kubelet`), then
 
 def _is_failing(unit: Unit) -> bool:
     state = unit.properties
+    restarted = state.get("NRestarts", "0") != "0"
+    if restarted and state.get("ActiveState") in ("activating", "deactivating"):
+        return True
     return state.get("ActiveState") == "failed" or state.get("SubState") == "auto-restart"
 
 
