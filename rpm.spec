@@ -84,4 +84,3 @@ if [ -d /run/systemd/system ]; then systemctl daemon-reload || :; fi
 %license /usr/share/licenses/nodeprep
 %dir /etc/nodeprep
 %dir /etc/nodeprep/config.d
-%ghost %dir %attr(700,root,root) /run/nodeprep

@@ -45,12 +45,11 @@ def pinned_wheels(folder):
     return {name: by_hash[sha256] for name, _, sha256 in pins() if sha256 in by_hash}
 
 
-def download_wheels(folder):
-    if len(pinned_wheels(folder)) < len(pins()):
-        command = [sys.executable, "-m", "pip", "download", "-q", "--disable-pip-version-check"]
-        command += ["--no-deps", "--require-hashes", "--only-binary=:all:", "--python-version=3.7"]
-        command += ["--platform=manylinux2014_x86_64", "--implementation=cp", "--abi=cp37m"]
-        subprocess.run([*command, "-r", str(PINS), "-d", str(folder)], check=True)
+def download_command(folder):
+    command = [sys.executable, "-m", "pip", "download", "-q", "--disable-pip-version-check"]
+    command += ["--no-deps", "--require-hashes", "--only-binary=:all:", "--python-version=3.7"]
+    command += ["--platform=manylinux2014_x86_64", "--implementation=cp", "--abi=cp37m"]
+    return [*command, "-r", str(PINS), "-d", str(folder)]
 
 
 def bundle(wheels):
@@ -186,8 +185,8 @@ def main():
     os.umask(0o022)
     arguments.output.mkdir(parents=True, exist_ok=True)
     try:
-        if arguments.form in ("pyz", "rpm"):
-            download_wheels(arguments.wheels)
+        if arguments.form in ("pyz", "rpm") and len(pinned_wheels(arguments.wheels)) < len(pins()):
+            subprocess.run(download_command(arguments.wheels), check=True)
         print(makers[arguments.form](arguments.wheels.resolve(), arguments.output.resolve()))
     except subprocess.CalledProcessError as error:
         sys.exit(f"`{' '.join(error.cmd[:4])} ...` failed with status {error.returncode}")

@@ -34,8 +34,13 @@ class Command:
         parser = parser_for(name)
         self.name = name
         self.summary = COMMANDS[name]
-        self.usage = " ".join(parser.format_usage().split()[1:]).replace(" [-h]", "")
-        self.paragraphs = parser.description.strip().split("\n\n")
+        # A command that reads another program's flags gives its usage and flags in its text.
+        paragraphs = parser.description.strip().split("\n\n")
+        usages = [each for each in paragraphs if each.startswith("usage: ")]
+        self.paragraphs = [each for each in paragraphs if each not in usages]
+        self.listed_flags = re.findall(r" (--[\w-]+)", "".join(filter(_is_laid_out, paragraphs)))
+        usage = " ".join([*usages, parser.format_usage()][0].split()[1:])
+        self.usage = usage.replace(" [-h]", "").replace(" [--debug]", "")
         self.examples = textwrap.dedent(parser.epilog.partition("\n")[2]).splitlines()
         self.actions = [each for each in parser._actions if each.help != argparse.SUPPRESS]
         self.arguments = {
@@ -95,7 +100,7 @@ def man_page():
 def completion():
     cases = []
     for command in commands():
-        words = []
+        words = list(command.listed_flags)
         for action in command.actions:
             choices = " ".join(map(str, action.choices or ()))
             words += action.option_strings or choices.split()

@@ -33,7 +33,7 @@ def read_own(directory: str) -> dict[str, bytes]:
                 if name.startswith(prefix) and not name.endswith("/"):
                     found[name[len(prefix) :]] = zipped.read(name)
     else:
-        for parent, children, names in os.walk(directory):
+        for parent, children, names in os.walk(directory, followlinks=True):
             children[:] = [child for child in children if child != "__pycache__"]
             for path in (os.path.join(parent, name) for name in names):
                 with open(path, "rb") as file:

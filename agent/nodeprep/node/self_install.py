@@ -45,28 +45,31 @@ class InstallProgram(Step):
             ours = build and files.exists(layout.bundle_directory(build))
             context.note("the RPM provides it" + ("" if ours else ", in another build than this"))
             return
-        wanted = {path: (content, 0o644) for path, content in layout.system_files().items()}
+        launcher = None
         if owner != _FOREIGN:
-            wanted[EXECUTABLE] = (_launcher(context, build), 0o755)
+            launcher = _launcher(context, build)
         elif build or b"nodeprep" not in (files.read(EXECUTABLE) or b""):
             raise StepError(f"{EXECUTABLE} was not written by `nodeprep install`; move it away")
         else:
             context.note(f"{EXECUTABLE} stays as it is, since `nodeprep install` didn't write it")
 
+        system = layout.system_files()
+        wanted = [MANIFEST, *system, *([EXECUTABLE] if launcher else [])]
         listed = _read_manifest(files)
-        parents = {parent for path in [MANIFEST, *wanted] for parent in files.missing_parents(path)}
-        growing = {*listed, *wanted, *parents}
+        parents = {parent for path in wanted for parent in files.missing_parents(path)}
+        growing = {*listed, *wanted, *parents} - {MANIFEST}
         if growing != listed:
             yield Change("list the program's files", partial(_write_manifest, files, growing))
         if build:
             yield from _unpack(files, layout.bundle_directory(build))
+        differing = [path for path in system if not _holds(files, path, system[path], 0o644)]
+        if differing:
+            write = partial(_write_each, files, differing, system.__getitem__)
+            yield Change(f"write {len(differing)} units and other files", write, reload=True)
         # The launcher comes last: until then, an earlier build is whole and in force.
-        for path, (content, mode) in wanted.items():
-            if not _holds(files, path, content, mode):
-                write = partial(files.write, path, content, mode)
-                is_unit = path.startswith(program.SHIPPED_UNIT_DIRECTORY)
-                yield Change(f"write {path}", write, reload=is_unit)
-        yield from _drop_earlier_builds(files, growing, [MANIFEST, *wanted], build)
+        if launcher and not _holds(files, EXECUTABLE, launcher, 0o755):
+            yield Change(f"write {EXECUTABLE}", partial(files.write, EXECUTABLE, launcher, 0o755))
+        yield from _drop_earlier_builds(files, growing, wanted, build)
 
 
 class RemoveProgram(Step):
