@@ -47,7 +47,7 @@ class Outcome:
 def nodeprep(*words):
     """Runs a command in this process."""
     stdout, stderr = io.StringIO(), io.StringIO()
-    # A flush matters only in a power cut, which is the VM's to test, and it is most of a run's time.
+    # A flush is most of a run's time, and matters only in a power cut, which the VM tests.
     unflushed = mock.patch("os.fsync", lambda _: None)
     with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr), unflushed:
         try:

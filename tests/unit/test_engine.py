@@ -147,6 +147,17 @@ def test_a_plan_says_unknown_where_earlier_work_decides(root):
     assert {result.status for result in run(root, spec, *pending).values()} == {"changed"}
 
 
+def test_a_step_waits_for_an_early_command_that_makes_what_it_lacks(root):
+    spec = {"moves": [{"from": "/opt/built", "to": "/etc/b"}], "files": files("/etc/a")}
+    build = Doing("command:build", Phase.BEFORE_STORAGE, lambda: root.write("/opt/built", "new"))
+    assert run(root, spec, build, plan=True)["move:/opt/built"].status == "unknown"
+    assert list(run(root, spec, build)) == ["file:/etc/a", "command:build", "move:/opt/built"]
+    assert root.read("/etc/b") == "new"
+    never = {"moves": [{"from": "/opt/never", "to": "/etc/c"}]}
+    idle = Doing("command:idle", Phase.BEFORE_STORAGE)
+    assert run(root, never, idle)["move:/opt/never"].status == "failed"
+
+
 def test_a_plan_cannot_write_by_mistake(root):
     with pytest.raises(RuntimeError, match="read-only run"):
         Host(str(root.path), read_only=True).files.write("/a", "")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Callable
 
-from nodeprep.config.errors import StepError
 from nodeprep.engine.ledger import Ledger
 from nodeprep.engine.ownership import Ownership, Undo
 from nodeprep.engine.records import Records
 from nodeprep.engine.redaction import Redactor
 from nodeprep.engine.restarts import Restarts
-from nodeprep.engine.step import Needs, Unknown
+from nodeprep.engine.step import Missing, Needs, Unknown
 from nodeprep.host import identity, journal
 from nodeprep.host.machine import Host
 
@@ -58,7 +57,7 @@ class Context:
         """What to raise for something that a package, a disk or a command could still bring."""
         if self.unforeseeable:
             return Unknown(f"depends on {self.unforeseeable[-1]}; without it, {problem}")
-        return StepError(problem)
+        return Missing(problem)
 
     def progress(self, text: str) -> None:
         """Tells whoever is watching about a long step."""

@@ -54,6 +54,15 @@ class Restarts:
             self._ledger.set(_BEGUN, name, None, flush=False)
         self._ledger.flush()
 
+    def settle_idle(self, units: Iterable[str]) -> None:
+        """A unit that isn't running will read the new files whenever something starts it."""
+        idle = []
+        for name in units:
+            unit = self._host.systemd.unit(name)
+            if unit.exists and not unit.started and name not in self._ledger.section(_BEGUN):
+                idle.append(name)
+        self.settled(*idle)
+
     def reload_if_owed(self) -> None:
         if self.reload_owed:
             self._host.systemd.reload()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from itertools import chain
 from typing import Callable, Sequence
 
@@ -11,7 +12,7 @@ from nodeprep.engine.context import Context
 from nodeprep.engine.ordering import arrange
 from nodeprep.engine.report import CHANGED, FAILED, SKIPPED, UNCHANGED, UNKNOWN, Report, StepResult
 from nodeprep.engine.restarts import RestartStep
-from nodeprep.engine.step import Change, Phase, Skipped, Step, Unknown
+from nodeprep.engine.step import Change, Missing, Phase, Skipped, Step, Unknown
 from nodeprep.host import journal
 
 # Their changes may bring any file, user or unit, so a plan can't rehearse them.
@@ -32,8 +33,23 @@ def run_steps(
         context.redact.add(step.secrets)
         context.host.systemd.expect(step.units)
     report = Report(planned=context.planning)
-    for step in filter(selects, ordered):
-        result = _run_step(context, step, mounted_by.get(step.id, []), debug)
+    queue = deque(ordered)
+    # What lacks a user or a file gets a second turn after the commands that may make it.
+    may_wait = any(step.phase == Phase.BEFORE_STORAGE for step in ordered)
+    waiting: list[Step] = []
+    while queue:
+        if may_wait and queue[0].phase > Phase.BEFORE_STORAGE:
+            queue.extendleft(reversed(waiting))
+            may_wait = False
+        step = queue.popleft()
+        if not selects(step):
+            continue
+        try:
+            waits = may_wait and step.phase == Phase.PATHS
+            result = _run_step(context, step, mounted_by.get(step.id, []), debug, waits)
+        except Missing:
+            waiting.append(step)
+            continue
         if result.status == FAILED:
             context.failed.append(step.id)
         elif result.status in (CHANGED, UNKNOWN):
@@ -58,7 +74,9 @@ def _tidy(context: Context, report: Report) -> None:
         _log(context, report.steps[-1])
 
 
-def _run_step(context: Context, step: Step, mounted_by: list[str], debug: bool) -> StepResult:
+def _run_step(
+    context: Context, step: Step, mounted_by: list[str], debug: bool, may_wait: bool
+) -> StepResult:
     context.step_id = step.id
     if context.failed and not step.survives_failure:
         return StepResult(step.id, SKIPPED, f"not run, because {context.failed[0]} failed")
@@ -82,7 +100,8 @@ def _run_step(context: Context, step: Step, mounted_by: list[str], debug: bool) 
     except Unknown as unknown:
         status, reason = CHANGED if made else UNKNOWN, str(unknown)
     except Exception as error:
-        if debug and not isinstance(error, NodeprepError):
+        waits = may_wait and isinstance(error, Missing) and not made
+        if waits or (debug and not isinstance(error, NodeprepError)):
             raise
         status, reason = FAILED, describe(error)
     said = [*map(_title, made), *context.notes]

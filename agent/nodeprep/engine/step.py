@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, Sequence
 
-from nodeprep.config.errors import Where
+from nodeprep.config.errors import StepError, Where
 
 if TYPE_CHECKING:
     from nodeprep.engine.context import Context
@@ -122,6 +122,10 @@ class Step:
 
 class Skipped(Exception):
     """Raised by `observe`, with the reason why the step doesn't apply here."""
+
+
+class Missing(StepError):
+    """A failure for want of a file, user or unit. See `Context.missing`."""
 
 
 class Unknown(Exception):

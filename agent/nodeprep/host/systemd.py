@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Iterable
 
 from nodeprep.config.errors import StepError
@@ -65,11 +66,24 @@ class Systemd:
             if self._known_at >= 0:
                 # Just after one change another is likely, and would waste a longer answer.
                 others = [] if stale or fresh else others[:_BATCH]
-            self._known = {**({} if stale else self._known), **self.show([name, *others])}
+            if stale:
+                self._known = {}
+            self._known.update(self.show([name, *others]))
             self._known_at = self._mutations.count
+        self._known[name] = self._with_init_script(name, self._known[name])
         if name in self._rehearsed:
             return Unit({**self._known[name].properties, **self._rehearsed[name]})
         return self._known[name]
+
+    def _with_init_script(self, name: str, unit: Unit) -> Unit:
+        """Only `is-enabled` knows about a service that is a SysV init script."""
+        generated = unit.properties.get("UnitFileState", "") in ("", "bad", "generated")
+        stem, _, kind = name.rpartition(".")
+        has_script = generated and kind == "service" and os.path.exists(f"/etc/init.d/{stem}")
+        if not (has_script and unit.exists):
+            return unit
+        enabled = self._processes.query(["systemctl", "is-enabled", "--", name], check=False).ok
+        return Unit({**unit.properties, "UnitFileState": "enabled" if enabled else "disabled"})
 
     def units_with_jobs(self) -> set[str]:
         listing = self._processes.query(["systemctl", "list-jobs", "--no-legend", "--full"])

@@ -36,7 +36,7 @@ def owner_ids(context: Context, entry: Entry) -> tuple[int, int]:
         if found is None:
             raise context.missing(
                 f"the {key} {entry[key]} does not exist; "
-                "install the package that makes it, or give a number"
+                "make it with a package or a beforeStorage command, or give a number"
             )
         ids.append(found)
     return ids[0], ids[1]

@@ -11,6 +11,7 @@ from nodeprep.engine.context import Context
 from nodeprep.engine.ledger import PER_INSTANCE
 from nodeprep.engine.ownership import Claim
 from nodeprep.engine.step import Change, Phase, Skipped, Step, Unknown
+from nodeprep.host.jobs import own_unit
 from nodeprep.host.systemd import UNIT_DIRECTORY, Unit
 
 # For each aspect, the verbs that turn it off and on.
@@ -36,38 +37,75 @@ _FINISHED = PER_INSTANCE + "units.finished"
 _INSTALLED = "units.installed"
 
 
+class ReloadStep(Step):
+    """Reloads, then notes how units stand before one's start or stop takes others along."""
+
+    phase = Phase.UNITS
+    quiet = True
+
+    def __init__(self, states: list[UnitStep]) -> None:
+        super().__init__("reload:systemd")
+        self._states = states
+
+    def observe(self, context: Context) -> Iterator[Change]:
+        restarts = context.restarts
+        yield from restarts.changes([])
+        if not context.host.has_systemd:
+            return
+        stated = {step.name for step in self._states if "state" in step.asked}
+        others = [name for name in restarts.owed() if name not in stated]
+        others = [name for name in others if name not in restarts.deferred]
+        context.host.systemd.expect([*(step.name for step in self._states), *others])
+        for step in self._states:
+            step.look_ahead(context)
+        restarts.settle_idle(others)
+
+
 class UnitStep(Step):
     phase = Phase.UNITS
     needs_running_system = True
 
     def __init__(self, entry: Entry) -> None:
-        self._name: str = entry["name"]
-        super().__init__(f"unit:{self._name}", entry.where)
-        self.units = [self._name]
+        self.name: str = entry["name"]
+        super().__init__(f"unit:{self.name}", entry.where)
+        self.units = [self.name]
         running = None if entry["state"] is None else entry["state"] == "started"
         asked = {"masked": entry["masked"], "enabled": entry["enabled"], "state": running}
         order = ["enabled", "state", "masked"] if entry["masked"] else list(asked)
-        self._asked = {aspect: asked[aspect] for aspect in order if asked[aspect] is not None}
+        self.asked = {aspect: asked[aspect] for aspect in order if asked[aspect] is not None}
+        # The unit before any start or stop of this run, if its state was wrong then.
+        self._earlier: Unit | None = None
+
+    def look_ahead(self, context: Context) -> None:
+        wanted = self.asked.get("state")
+        if wanted is not None:
+            unit = _observed(context, self.name)
+            due = _is_on(context, self.name, unit, "state", wanted) != wanted
+            self._earlier = unit if due else None
 
     def observe(self, context: Context) -> Iterator[Change]:
-        name = self._name
+        name = self.name
         if not context.host.has_systemd:
             raise Skipped("needs a running systemd")
-        for aspect, wanted in self._asked.items():
+        for aspect, wanted in self.asked.items():
             claim = context.owned.hold(aspect)
             unit = _observed(context, name)
             if wanted and aspect != "masked":
                 _refuse_unusable(context, name, unit)
             elif not unit.exists and aspect != "masked" and context.unforeseeable:
                 raise Unknown(f"depends on {context.unforeseeable[-1]}, which may bring {name}")
+            due = _is_on(context, name, unit, aspect, wanted) != wanted
+            earlier = self._earlier if aspect == "state" else None
             if wanted and aspect == "enabled" and _is_static(unit):
                 context.note(f"{name} can't be enabled: it has no [Install] section of its own")
-            elif _is_on(context, name, unit, aspect, wanted) != wanted:
+            elif due or earlier:
+                has_run = wanted and earlier and _exit_time(earlier) != _exit_time(unit)
                 first = {"undo": "unit_states", "unit": name, "aspect": aspect, "was": not wanted}
-                yield from _switch(context, name, aspect, wanted, claim or first)
+                taken_along = not due or bool(has_run and not unit.failed)
+                yield from _switch(context, name, aspect, wanted, claim or first, taken_along)
             if wanted and aspect == "enabled":
                 yield from _relink(context, name)
-        if self._asked.get("state") is False:
+        if self.asked.get("state") is False:
             context.restarts.settled(name)
 
 
@@ -151,18 +189,21 @@ def _is_on(context: Context, name: str, unit: Unit, aspect: str, wanted: bool) -
     if not wanted or unit.failed or context.restarts.is_owed(name):
         return False
     # A one-shot service that has done its job in this boot is not run on every replay.
-    exited = unit.properties.get("ExecMainExitTimestampMonotonic", "0") != "0"
-    ran = exited and unit.properties.get("Type") == "oneshot"
+    ran = _exit_time(unit) != "0" and unit.properties.get("Type") == "oneshot"
     return ran or context.ledger.section(_FINISHED).get(name) == context.boot
 
 
+def _exit_time(unit: Unit) -> str:
+    return unit.properties.get("ExecMainExitTimestampMonotonic", "0")
+
+
 def _switch(
-    context: Context, name: str, aspect: str, on: bool, claim: Claim | None
+    context: Context, name: str, aspect: str, on: bool, claim: Claim | None, done: bool = False
 ) -> Iterator[Change]:
     verb = _VERBS[aspect][on]
     yield Change(
         f"{verb} {name}",
-        partial(_control, context, verb, name),
+        (lambda: None) if done else partial(_control, context, verb, name),
         rehearse=partial(context.host.systemd.rehearse, name, **_OUTCOMES[verb]),
         claim=(aspect, claim) if claim else None,
     )
@@ -176,7 +217,9 @@ def _control(context: Context, verb: str, name: str) -> None:
     systemd = context.host.systemd
     if verb == "start":
         context.restarts.reload_if_owed()
-    if not systemd.control(verb, name):
+    if verb == "stop" and name == own_unit():
+        context.note(f"{name} is left to end by itself: nodeprep runs in it")
+    elif not systemd.control(verb, name):
         context.note(f"{name} is queued, and starts when the boot reaches it")
     elif verb == "start":
         unit = systemd.unit(name)

@@ -95,14 +95,6 @@ class UnitFileStep(Step):
         )
 
 
-class ReloadStep(Step):
-    phase = Phase.UNITS
-    quiet = True
-
-    def observe(self, context: Context) -> Iterable[Change]:
-        return context.restarts.changes([])
-
-
 def steps(entries: list[Entry]) -> list[Step]:
     found: list[Step] = []
     for entry in entries:
@@ -119,8 +111,8 @@ def steps(entries: list[Entry]) -> list[Step]:
 
 
 def combine(steps: list[Step]) -> list[Step]:
-    has_states = any(isinstance(step, unit_states.UnitStep) for step in steps)
-    return [ReloadStep("reload:systemd"), *steps] if has_states else steps
+    states = [step for step in steps if isinstance(step, unit_states.UnitStep)]
+    return [unit_states.ReloadStep(states), *steps] if states else steps
 
 
 def undo(context: Context, claim: Claim) -> Iterator[Change]:
