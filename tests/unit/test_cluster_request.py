@@ -161,6 +161,12 @@ def test_the_generated_call_wins_labels_and_taints_and_the_user_all_else(order):
     assert "label tier: g from eks, over u from user" in request.conflicts()
 
 
+def test_an_earlier_call_that_copies_the_generated_labels_is_the_users():
+    user = call(f"--max-pods=100 --node-labels={GROUP},tier=u")
+    request = merge([user, call(f"--max-pods=29 --node-labels={GROUP},tier=g", source="eks")])
+    assert (request.max_pods, request.labels["tier"]) == (100, "g")
+
+
 def test_the_users_pod_limit_beats_a_node_groups_flag():
     eks = call(f"--max-pods=29 --node-labels={GROUP}", source="eks")
     request = merge([config(kubelet={"config": {"maxPods": 35}}), eks])

@@ -112,7 +112,7 @@ class Request:
             if problem:
                 raise InputError(problem, Where(source))
             self._set_label(key, value, source)
-        for call in filter(_is_generated, self.sources):
+        for call in _generated(self.sources):
             for key in labels.keys() & call.kubelet.labels.keys():
                 self._set_label(key, call.kubelet.labels[key], call.source)
 
@@ -215,8 +215,10 @@ class Request:
             winner.overridden += [pair for pair in pairs if pair[0] != winner.value]
 
 
-def _is_generated(source: Source) -> bool:
-    return isinstance(source, Call) and source.generated
+def _generated(sources: Iterable[Source]) -> list[Source]:
+    """The generated call, if any. It is appended last, so an earlier one only copies its labels."""
+    calls: list[Source] = [each for each in sources if isinstance(each, Call) and each.generated]
+    return calls[-1:]
 
 
 def _shown(setting: str, value: Any) -> str:
@@ -241,8 +243,8 @@ def merge(sources: Sequence[Source]) -> Request:
     """The request that the sources make together. With no cluster name it may be partial."""
     _refuse_two_clusters(sources)
     request = Request(sources)
-    generated = [source for source in sources if _is_generated(source)]
-    others = [source for source in sources if not _is_generated(source)]
+    generated = _generated(sources)
+    others = [source for source in sources if source not in generated]
     for source in generated + others:
         request._add_settings(source)
     request._settle_flags_against_config(generated + others)

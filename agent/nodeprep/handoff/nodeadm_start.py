@@ -16,7 +16,7 @@ from nodeprep.cluster.tables import lookup
 from nodeprep.config.errors import StepError
 from nodeprep.engine.context import Context
 from nodeprep.engine.step import Change, Phase, Skipped, Step
-from nodeprep.handoff import gate, hold, origin, slots
+from nodeprep.handoff import gate, hold, hook, origin, registration, slots
 from nodeprep.handoff import nodeadm_outputs as outputs
 from nodeprep.handoff.nodeadm_outputs import CONTAINERD, DAEMONS, KUBELET, Applied
 from nodeprep.handoff.nodeadm_supply import (
@@ -80,6 +80,7 @@ class _Start:
         self.resupplied = handover.step_id in context.changed
 
     def changes(self) -> Iterator[Change]:
+        registration.remember_running(self.context, self.handover.request)
         yield from self.context.restarts.changes([])
         if self.systemd.unit(RUN_UNIT).started:
             self._let_run_unit_finish()
@@ -93,6 +94,7 @@ class _Start:
             yield from self._start_in_boot(queued)
         else:
             yield from self._start_after_boot()
+        registration.compare(self.context, self.handover.request)
 
     def _let_run_unit_finish(self) -> None:
         """It may have read the configuration before this run changed it."""
@@ -167,7 +169,8 @@ class _Start:
     def _start_after_boot(self) -> Iterator[Change]:
         """Not through nodeadm-run, which would skip the config phase and wait on our units."""
         self._release()
-        if Applied.load(self.files):
+        serving = gate.has_joined(self.context) and self.systemd.unit(CONTAINERD).started
+        if serving or Applied.load(self.files):
             # kubelet has run in this boot, so containerd may be serving containers.
             yield from self._reconfigure()
             yield Change(f"start {KUBELET}", partial(self.systemd.control, "start", KUBELET))
@@ -247,7 +250,7 @@ class _Start:
         self.context.progress("running nodeadm")
         self.context.host.processes.run(
             [PROGRAM, "init", *arguments, *self.supply.arguments],
-            environ=self.context.needs.environment,
+            environ={**self.context.needs.environment, hook.IN_JOINER: "1"},
             seconds=_NODEADM_SECONDS,
         )
 
