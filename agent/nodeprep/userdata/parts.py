@@ -15,6 +15,7 @@ from nodeprep.userdata.decoding import (
     to_text,
 )
 
+MAX_LINES = 100_000
 MAX_PARTS = 2000
 MAX_NESTING = 8
 # What EC2 accepts, counted before base64.
@@ -107,10 +108,12 @@ class _Reader:
         self._result = UserData(source)
         self._decoder = Decoder()
         self._entities = 0
+        self._lines = 0
 
     def read(self, data: bytes) -> UserData:
         result = self._result
         inner, result.layers = self._decoder.unwrap(data, Where(result.source))
+        self._count_lines(inner, Where(result.source))
         outer = from_base64(data) if result.layers[:1] == ["base64"] else None
         result.size = len(outer or data)
         result.is_mime = mime.is_mime(inner)
@@ -123,6 +126,11 @@ class _Reader:
         elif inner.strip():
             self._add(Part(1, Where(result.source, 1)), inner)
         return result
+
+    def _count_lines(self, data: bytes, where: Where) -> None:
+        self._lines += max(data.count(b"\n"), data.count(b"\r"))
+        if self._lines > MAX_LINES:
+            raise LimitError(f"over the limit of {MAX_LINES} lines", where)
 
     def _entity(self, lines: list[bytes], where: Where, depth: int) -> None:
         self._entities += 1
@@ -165,6 +173,7 @@ class _Reader:
             self._result.parts.append(part)
             return
         if set(part.layers) - {"bom"}:
+            self._count_lines(data, part.where)
             part.where = Where(f"{self._result.source} (part {number}, decoded)", 1)
         if mime.is_mime(data) and part.content_type not in _KIND_BY_TYPE:
             self._entity(data.splitlines(keepends=True), part.where, depth + 1)

@@ -14,6 +14,8 @@ CONTAINERD_DATA = "/var/lib/containerd"
 _NVME = r"/dev/nvme[0-9{][0-9{},.]*n[0-9]"
 _FORMATTERS = ("mke2fs", "mkswap", "pvcreate", "vgcreate", "lvcreate")
 _SCRATCH = ("/dev/", "/proc/", "/sys/", "/var/log/", "/tmp/", "/var/tmp/", UNKNOWN)
+# These make files whose names the script need not show.
+_FETCHERS = ("curl", "wget", "aws", "tar", "unzip", "gunzip", "mktemp", "git", "make")
 _PRINTERS = ("echo", "printf", "logger")
 _APPEND_FIXES = {
     "/etc/sysctl": "sysctl",
@@ -27,12 +29,14 @@ _EMPTY_DISK = (
 
 
 def check(subject: Subject) -> None:
+    fetched = False
     for command in subject.commands:
+        fetched = fetched or command.name in _FETCHERS
         _check_patch(subject, command)
         _check_nvme(subject, command)
         if not command.guarded and command.stage != "per-once":
             _check_appends(subject, command)
-            _check_unguarded(subject, command)
+            _check_unguarded(subject, command, fetched)
     _check_containerd_disk(subject)
     _check_cloud_configs(subject)
 
@@ -68,10 +72,11 @@ def _append_message(path: str) -> str:
     return f"every run adds this to {path} again; guard it with grep, or use {key} in a NodePrep"
 
 
-def _check_unguarded(subject: Subject, command: Command) -> None:
+def _check_unguarded(subject: Subject, command: Command, fetched: bool) -> None:
     operands = command.operands
     if command.name == "mv" and operands[1:]:
-        made = operands[0] in command.own_paths or operands[0].startswith(_SCRATCH)
+        is_scratch = operands[0].startswith(_SCRATCH) or not operands[0].startswith("/")
+        made = operands[0] in command.own_paths or (is_scratch and fetched)
         if not made and not {"-n", "--no-clobber"} & set(command.argv):
             message = (
                 f"a second run fails, because {operands[0]} is gone by then; test for it first, "

@@ -89,6 +89,8 @@ class Interpreter(Shell):
     def _run_list(self, statement: Statement) -> Truth:
         probes = self.world.probes
         status = self.run(statement.children[0])
+        if statement.words[:1] == ["&&"] and _finds_device(statement.children[0]):
+            probes = self.world.probes
         pairs = zip(statement.words, statement.children[1:])
         for operator, group in groupby(pairs, key=lambda pair: pair[0]):
             wanted = operator == "&&"
@@ -128,11 +130,17 @@ class Interpreter(Shell):
             truth = self.run(clause.children[0])
             if truth:
                 return self._choose(arms, partial(self.run, clause.children[1]))
-            if truth is None:
+            if truth is None and _finds_device(clause.children[0]):
+                arms.append(partial(self._run_as_guarded, self.world.guarded, clause.children[1]))
+            elif truth is None:
                 arms.append(partial(self.run, clause.children[1]))
         return self._choose(arms, _nothing)
 
     _run_elif = _run_if
+
+    def _run_as_guarded(self, guarded: bool, statement: Statement) -> Truth:
+        self.world.guarded = guarded
+        return self.run(statement)
 
     def _run_case(self, statement: Statement) -> Truth:
         subject = self.expander.text("".join(statement.words))
@@ -230,6 +238,14 @@ class Interpreter(Shell):
                     self.charge(kept, value)
                     kept = kept or value if " " in name else blur(kept, value)
             self.variables.set(name, kept)
+
+
+def _finds_device(condition: Statement) -> bool:
+    """That a disk is there is as true on a second run as on the first, so it guards nothing."""
+    words = condition.words
+    if words[:1] not in (["["], ["[["], ["test"]) or not 3 <= len(words) <= 4:
+        return False
+    return words[1] == "-b" or (words[1] == "-e" and "/dev/" in words[2])
 
 
 def _nothing() -> Truth:

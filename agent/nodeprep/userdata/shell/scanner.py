@@ -164,7 +164,7 @@ class Scanner:
         elif text.startswith("((", start) and text[max(start - 9, 0) : start].split()[-1:] == [
             "for"
         ]:
-            return " _ in".ljust(length)[:length]
+            return "_ in _".ljust(length)[:length]
         return "'" + "_" * (length - 2) + "'" if length > 1 else "_"
 
     def _bodies(self, pending: list[Heredoc], position: int) -> int:

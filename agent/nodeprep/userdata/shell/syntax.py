@@ -252,7 +252,9 @@ class _Converter:
             names = node.children_by_field_name("variable")
             items = node.children_by_field_name("value")
             listed = self._fields(items[0].start_byte, items[-1].end_byte) if items else ["$?"]
-            statement.words = [self._source(names[0]) if names else "_", *listed]
+            name = self._source(names[0]) if names else ""
+            # The mask spells `for ((...))` as a loop over nonsense; `$?` is an unknown list.
+            statement.words = [name, *listed] if name.isidentifier() else ["_", "$?"]
         elif inner and kind == "function_definition":
             statement.kind = "function"
             statement.words = [self._source(n) for n in node.children_by_field_name("name")]

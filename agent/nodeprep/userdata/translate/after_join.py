@@ -11,7 +11,8 @@ from typing import Iterator
 
 _HEADING = "# These lines followed the join. They run once nodeadm has started kubelet.\n"
 # As after bootstrap.sh, `$?` and `set -e` see whether the join worked.
-_JOIN_STATUS = "systemctl is-active --quiet kubelet\n"
+HAS_JOINED = "systemctl is-active --quiet kubelet"
+_JOIN_STATUS = HAS_JOINED + "\n"
 _OPENING = re.compile(
     re.escape(_HEADING) + r"(?:.*\n){1,2}cat >> /run/after-join-(\d{1,6})\.sh <<'(AFTER_JOIN_*)'\n"
 )

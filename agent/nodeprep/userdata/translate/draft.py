@@ -61,7 +61,7 @@ class Edits:
 
     def has_effects(self, start: int = 0) -> bool:
         """Whether anything that is left from `start` on does more than set up the shell."""
-        left = (s for s in self.statements if s.start >= start and s.start not in self._removed)
+        left = (s for s in self.statements if s.end > start and s.start not in self._removed)
         return not all(map(_only_sets_up, left))
 
     def drop_unused_variables(self) -> None:
@@ -195,7 +195,7 @@ class Draft:
         if config:
             return [NewPart.like(part, _edited_cloud_config(config, edits))]
         text = edits[0].render()
-        is_empty = not edits[0].has_effects() and NOT_CARRIED not in text
+        is_empty = edits[0].split is None and not edits[0].has_effects() and NOT_CARRIED not in text
         return [] if is_empty else [NewPart.like(part, text)]
 
 
@@ -217,3 +217,8 @@ def _edited_cloud_config(config: CloudConfig, edits: list[Edits]) -> str:
             data[key] = [each.render()] if each.render().strip() else []
     data = {key: value for key, value in data.items() if value != []}
     return "#cloud-config\n" + dump_yaml(data)
+
+
+def editable_place(command: Command) -> tuple[Script, Statement]:
+    """The innermost top-level statement that led to the command and stands in the user-data."""
+    return next((entry for entry in reversed(command.trail) if entry[0].key), command.trail[0])

@@ -10,18 +10,14 @@ from nodeprep.cluster.quoting import quote_word
 from nodeprep.userdata import parts
 from nodeprep.userdata.image_files import ONLY_AL2, path_in, used_by
 from nodeprep.userdata.joins import Join, Summary, alternatives
-from nodeprep.userdata.shell.programs import is_shell_script
 from nodeprep.userdata.shell.syntax import Statement
 from nodeprep.userdata.shell.trace import Command, Script
-from nodeprep.userdata.translate.after_join import deferred
-from nodeprep.userdata.translate.draft import Draft
+from nodeprep.userdata.translate.draft import Draft, editable_place
+from nodeprep.userdata.translate.splitting import defer_later_commands
 from nodeprep.userdata.translate.writing import NewPart, dump_yaml
 
 _EXTRA_ARGS = "--kubelet-extra-args"
 _DROP_INS = "/etc/eks/nodeadm.d"
-# These change nothing on the node, so it doesn't matter on which side of the join they run.
-_HARMLESS = (":", "true", "echo", "printf", "tee", "logger", "sleep", "date", "[", "test", "set")
-_FLOW = ("exit", "return", "break", "continue", "shift")
 
 
 def to_nodeconfig(draft: Draft, summary: Summary, carried: list[Command], *, rewrite: bool) -> None:
@@ -44,7 +40,7 @@ def to_nodeconfig(draft: Draft, summary: Summary, carried: list[Command], *, rew
         if script.key == ("part", 0):
             edits.drop_unused_variables()
     if boot.calls:
-        _defer(draft)
+        defer_later_commands(draft)
     if rewrite:
         document, gaps = convert.to_nodeconfig(summary.request)
         has_limit = "max_pods" in summary.unresolved
@@ -60,7 +56,7 @@ def _remove_al2_lines(draft: Draft, carried: set[tuple[Script, Statement]]) -> N
     joining = {entry for call in draft.boot.calls for entry in call.trail}
     for command in draft.boot.trace.commands:
         used = used_by(command, ONLY_AL2)
-        script, top = _editable_place(command)
+        script, top = editable_place(command)
         if not used or (script, top) in carried:
             continue
         if (str(command.where), used[0]) not in reported:
@@ -76,11 +72,6 @@ def _remove_al2_lines(draft: Draft, carried: set[tuple[Script, Statement]]) -> N
         if name:
             problem = f"nodeadm does not read {name}, so this file is not carried over"
             draft.lose(file.content.where, f"{problem}; {ONLY_AL2[name]}")
-
-
-def _editable_place(command: Command) -> tuple[Script, Statement]:
-    """The innermost top-level statement that led to the command and stands in the user-data."""
-    return next((entry for entry in reversed(command.trail) if entry[0].key), command.trail[0])
 
 
 def _drop_in(draft: Draft, summary: Summary, join: Join) -> str:
@@ -103,56 +94,3 @@ def _drop_in(draft: Draft, summary: Summary, join: Join) -> str:
         lines.append(shlex.quote("      " + " ".join(map(quote_word, known))))
     printed = " \\\n    ".join([" ".join(lines[:2]), " ".join(lines[2:6]), *lines[6:]])
     return f"{{\n  mkdir -p {_DROP_INS}\n  printf '%s\\n' {printed} > {path}\n}}"
-
-
-def _defer(draft: Draft) -> None:
-    """Moves what followed a call, in its own scripts and in later ones, to after the join."""
-    boot = draft.boot
-    splits: dict[Script, tuple[int, int]] = {}
-    for call in boot.calls:
-        for script, top in reversed(call.trail):
-            if script.key:
-                edits = draft.edit(script)
-                end = edits.end_of(top)
-                later = [each.start for each in edits.statements if each.start >= end]
-                split = min(script.text.find("\n", end) + 1 or len(script.text), *later, 1 << 30)
-                splits[script] = (split, call.index)
-        _report_overtaken(draft, call)
-    first = boot.started.index(boot.calls[0].trail[0][0])
-    number = 0
-    for started in boot.started[first:]:
-        inner = [s for c in boot.calls if c.trail[0][0] is started for s, _ in reversed(c.trail)]
-        if started.key == ("part", 0) and not is_shell_script(started.text):
-            number += 1
-            text = "#!/bin/bash\n" + deferred(started.text.lstrip(), number, None)
-            draft.instead[started.part.number] = [NewPart.like(started.part, text)]
-            continue
-        if not inner and started.key and started.program:
-            shebang = started.text.lstrip().startswith("#!")
-            start = started.text.find("\n", started.text.find("#!")) + 1 if shebang else 0
-            splits[started], inner = (start, -1), [started]
-        for script in dict.fromkeys(inner):
-            if script in splits and draft.edit(script).has_effects(splits[script][0]):
-                number += 1
-                edits = draft.edit(script)
-                edits.split, index = splits.pop(script)
-                edits.number = number
-                names = script.assigned.items()
-                edits.variables = [n for n, since in names if since <= index and n.isidentifier()]
-                draft.notes.append(
-                    f"{script.at(edits.split)}: from here on the script runs after the join, "
-                    f"in after-join-{number}.service"
-                )
-
-
-def _report_overtaken(draft: Draft, call: Command) -> None:
-    """Commands that follow the call inside one `if`, loop or function can't be split off."""
-    entry = _editable_place(call)
-    for command in draft.boot.trace.commands[call.index + 1 :]:
-        if entry not in command.trail:
-            break
-        is_idle = command.name in _HARMLESS + _FLOW or command.is_function or not command.argv
-        if command.call is None and not is_idle and command.where.line >= call.where.line:
-            problem = "this shares a block with the call, so it would now run before the join"
-            advice = "move it below that block, or into a NodePrep command with phase: afterJoin"
-            draft.lose(command.where, f"{problem}; {advice}")
