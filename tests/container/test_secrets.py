@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from rigs.container import bootstrap_call, mime, node_config, script
-from rigs.tree import document
+from rigs.tree import document, nodeprep
 
 MARK = "s3cr3t"
 DIGEST = "0" * 64
@@ -47,7 +47,11 @@ def preparation(version, *commands):
             {"path": "/etc/e", "name": "keys", "block": of("block"), "secret": True},
         ],
         "units": [{"name": "example.service", "content": unit, "secret": True}],
-        "commands": [{"name": "leaky", "once": "change", **leaky}, *commands],
+        "commands": [
+            {"name": "leaky", "once": "change", **leaky},
+            {"name": "inline", "once": "change", "run": f"true {of('script')}"},
+            *commands,
+        ],
     }
 
 
@@ -94,7 +98,7 @@ def check_everything_kept(node):
         ],
     )
     assert_clean("console", node.console())
-    # nodeadm logs its own input, and cloud-init repeats a script's output; those are not nodeprep's.
+    # nodeadm logs its own input, which nodeprep can't prevent.
     entries = map(json.loads, node.journal("--output=json", "--all").splitlines())
     ours = [entry for entry in entries if entry.get("SYSLOG_IDENTIFIER") != "nodeadm"]
     assert any(entry.get("NODEPREP_STEP") for entry in ours)
@@ -126,6 +130,7 @@ def test_no_secret_of_a_document_is_shown_or_recorded(boot, image):
         "changed": preparation(2),
         "failing": preparation(2, failing),
         "download": {"files": [{"path": "/etc/f", "sha256": DIGEST, **download}]},
+        "authority": {"certificates": [{"name": "corp", "sha256": DIGEST, **download}]},
         "refused": {
             "proxy": {"http": "http://p.test", "username": "me", "password": [secret("x")]}
         },
@@ -139,6 +144,7 @@ def test_no_secret_of_a_document_is_shown_or_recorded(boot, image):
         [
             "plan " + given.format("changed"),
             "plan --json " + given.format("download"),
+            "plan " + given.format("authority"),
             *("apply " + given.format(name) for name in ("changed", "refused", "broken")),
             "apply --json " + given.format("failing"),
         ],
@@ -175,3 +181,17 @@ def test_the_bundle_loses_what_a_daemon_logged_of_a_secret(boot):
     log = node.out("tar -xzOf /rig/bundle.tgz nodeprep-bundle/containerd.log")
     assert "loaded [hidden] with Authorization: Bearer [hidden]" in log
     assert_clean("bundle", node.out("tar -xzOf /rig/bundle.tgz"))
+
+
+@pytest.mark.parametrize("command", ["inspect", "inspect --json", "lint", "lint --json"])
+def test_reading_user_data_shows_no_secret(tmp_path, command):
+    docker = json.dumps({"auths": {"r.test": {"auth": secret("docker")}}})
+    proxy = f"export HTTPS_PROXY=http://me:{secret('caller')}@p.test"
+    call = script(
+        proxy, f"echo {proxy} >>/etc/profile", bootstrap_call("--docker-config-json", docker)
+    )
+    path = tmp_path / "user-data"
+    path.write_text(mime(document(preparation(1)), cluster_document("nodeadm"), call))
+    outcome = nodeprep(*command.split(), path)
+    assert outcome.status in (0, 1) and outcome.stdout, outcome.stderr
+    assert_clean(command, outcome.stdout + outcome.stderr)

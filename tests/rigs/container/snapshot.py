@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from collections import namedtuple
+from contextlib import suppress
 
 File = namedtuple("File", "mode owner content")
 
@@ -35,7 +36,8 @@ class Snapshot:
         for entry in os.listdir(units) if machine.pid else ():
             match = re.fullmatch(r"invocation:((?!rig-|run-|systemd-|dbus).*\.service)", entry)
             if match:
-                self.services[match.group(1)] = os.readlink(f"{units}/{entry}")
+                with suppress(FileNotFoundError):  # it has just ended
+                    self.services[match.group(1)] = os.readlink(f"{units}/{entry}")
 
     def _walk(self, machine, folder):
         now, before = _names(f"{machine.disk}{folder}"), _names(f"{machine.image}{folder}")

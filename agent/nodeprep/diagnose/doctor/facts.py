@@ -47,7 +47,7 @@ class Facts:
         self.seconds = seconds
         self.deadline = time.monotonic() + seconds
         # For one program or one stage of a connection, so that a later check still has its turn.
-        self.stage_seconds = seconds / 3
+        self.stage_seconds = seconds * 0.3
         self.host = self.new_host()
         self.redact = Redactor()
         self._locks: dict[str, threading.Lock] = {}
