@@ -14,7 +14,8 @@ from nodeprep.config.errors import NodeprepError, describe
 from nodeprep.engine.context import Context
 from nodeprep.engine.records import DIRECTORY, Records
 from nodeprep.engine.report import CHANGED, FAILED, UNCHANGED, Report
-from nodeprep.node import metrics, slots
+from nodeprep.handoff.slots import LATE
+from nodeprep.node import metrics
 
 Run = Dict[str, Any]
 
@@ -47,7 +48,7 @@ def runs(records: Records, outcomes: tuple[str, ...] = _OUTCOMES) -> Iterator[Ru
 
 def speaks_for_node(run: Run) -> bool:
     """A slot that runs only some steps can show that something is wrong, not that all is well."""
-    return not run["ok"] or run["slot"] in ("", slots.LATE)
+    return not run["ok"] or run["slot"] in ("", LATE)
 
 
 def latest(records: Records) -> Run | None:
