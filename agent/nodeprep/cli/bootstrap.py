@@ -20,6 +20,7 @@ from argparse import Namespace
 
 from nodeprep.cli import output
 from nodeprep.handoff import origin
+from nodeprep.host import command_line
 from nodeprep.host.machine import Host
 from nodeprep.node import calls
 from nodeprep.node.converge import Job, converge
@@ -32,6 +33,8 @@ EXAMPLES = [
 
 
 def main(arguments: Namespace) -> int:
+    # The journal stamps each entry with the command line, which may hold a secret.
+    command_line.hide_after("bootstrap")
     host = Host()
     call = calls.as_input(host, arguments.words, origin.find(host).script)
     job = Job("bootstrap", given=[call], debug=arguments.debug, show_progress=output.progress)

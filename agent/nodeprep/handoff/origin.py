@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import stat
 
 from nodeprep.host import ancestry
 from nodeprep.host.machine import Host
@@ -33,9 +34,14 @@ def find(host: Host) -> Origin:
     return Origin(script)
 
 
-def script_text(host: Host, name: str) -> str | None:
-    import stat
+def has_cloud_init(host: Host) -> bool:
+    files = host.files
+    return files.exists("/etc/cloud/cloud.cfg") and not files.exists(
+        "/etc/cloud/cloud-init.disabled"
+    )
 
+
+def script_text(host: Host, name: str) -> str | None:
     status = host.files.stat(f"{SCRIPTS}/{name}")
     regular = status and stat.S_ISREG(status.st_mode)
     return host.files.read_text(f"{SCRIPTS}/{name}") if regular else None

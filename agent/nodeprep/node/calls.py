@@ -88,6 +88,10 @@ def save(host: Host, saved: SavedInputs, given: Input) -> list[str]:
         if old.name != new.name and (strangers or _replaces(host, new, old)):
             saved.forget(old.name)
     saved.put(given)
+    # The later script wins, whichever call was saved first.
+    for old in earlier:
+        if old.name in saved.names and "" < new.script < old.script:
+            saved.move_last(old.name)
     return notices
 
 

@@ -11,7 +11,7 @@ from nodeprep.engine.records import Records
 from nodeprep.engine.report import FAILED, SKIPPED, Report, StepResult
 from nodeprep.engine.runner import run_steps
 from nodeprep.engine.step import Change, Phase, Step
-from nodeprep.handoff import gate, hold, hook, image, joiners, local_disks
+from nodeprep.handoff import gate, hold, hook, image, joiners, local_disks, origin
 from nodeprep.handoff.slots import EARLY, SLOTS
 from nodeprep.host import identity
 from nodeprep.host.locks import run_lock
@@ -65,7 +65,8 @@ def converge(host: Host, job: Job) -> Report:
 
 def open_records(host: Host, slot: str = "") -> Records:
     instance = identity.current_instance_id(host.files)
-    if not instance and slot == EARLY and host.metadata.enabled:
+    # Only where cloud-init will tell the later runs the same, or they would disown each other.
+    if not instance and slot == EARLY and origin.has_cloud_init(host) and host.metadata.enabled:
         instance = host.metadata.get("meta-data/instance-id") or ""
     return Records(host.files, instance or identity.last_known_instance_id(host.files))
 

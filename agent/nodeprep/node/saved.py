@@ -54,6 +54,9 @@ class SavedInputs:
         self._known[given.name] = given
         self._index[given.name] = [[source, digest(content)] for source, content in given.files]
 
+    def move_last(self, name: str) -> None:
+        self._index[name] = self._index.pop(name)
+
     def replace_all(self, inputs: Sequence[Input]) -> None:
         self._index = {}
         for given in inputs:
