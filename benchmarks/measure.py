@@ -67,7 +67,7 @@ def inside(node, function, *arguments):
     with open(__file__) as source:
         node.write("/root/measure.py", source.read())
     node.write("/root/measure.json", json.dumps([function, *arguments]))
-    return json.loads(node.run("python3 /root/measure.py /root/measure.json").stdout)
+    return json.loads(node.out("python3 /root/measure.py /root/measure.json", timeout=1800))
 
 
 class Aims:
