@@ -21,8 +21,10 @@ LIFETIME_SECONDS = 7200
 MEMORY_MEBIBYTES = 768
 KERNEL_OPTIONS = (
     "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests nokaslr no_timer_check "
-    "nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 tsc=reliable noreplace-smp audit=0 "
+    "nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 noreplace-smp audit=0 "
     "apparmor=0 lsm=capability init_on_alloc=0 possible_cpus=1 "
+    # A busy host spoils the TSC's calibration, and the guest's clock then runs many times too fast.
+    "tsc=unstable tsc_early_khz=2500000 udev.event_timeout=900 "
     "initcall_blacklist=tracer_init_tracefs,ftrace_check_for_weak_functions,trace_eval_init"
 )
 
@@ -160,7 +162,10 @@ class Machine:
     def logs(self):
         if not self._qemu:
             return "the guest is off"
-        script = "dmesg | tail -n 40; journalctl -q --no-pager -n 80 -o short-monotonic"
+        script = (
+            "dmesg | grep -v ' systemd' | tail -n 20\n"
+            "journalctl -q -o short-monotonic | grep -v level=info | tail -n 50"
+        )
         return self.run(script, check=False).stdout
 
     def power_off(self):

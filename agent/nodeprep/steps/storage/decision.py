@@ -43,9 +43,9 @@ def _admit_disks(plan: Plan, layout: Layout) -> None:
         for each in [disk, *inventory.above(disk)]:
             if taken.setdefault(each.name, entry) is not entry:
                 refuse(entry, f"{each} is also used at {taken[each.name].where}; use it once")
-        if entry.get("device", "").startswith("/dev/nvme") and disk.identity.startswith("vol-"):
+        if entry.get("device", "").startswith("/dev/nvme"):
             plan.memory.setdefault("named", {})[entry["device"]] = disk.identity
-            plan.notes.append(f"{entry['device']} is taken to mean {disk.identity} on every boot")
+            plan.notes.append(f"{entry['device']} means {disk.identity} after a reboot too")
 
 
 def _instance_store(plan: Plan, layout: Layout, store: Entry) -> list[tuple[Mount, Entry]]:

@@ -110,6 +110,7 @@ def _find_volumes(
 
 def _find(inventory: Inventory, name: str, named: Mapping[str, str]) -> Device | None:
     """A kernel name keeps to the disk that it first meant, whatever that is called now."""
-    if name not in named:
-        return naming.find(inventory, name)
-    return next((each for each in inventory.devices.values() if each.identity == named[name]), None)
+    meant = named.get(name, "")
+    found = next((each for each in inventory.devices.values() if each.identity == meant), None)
+    # A stop and start replaces an instance-store disk, but never a volume.
+    return found if found or meant.startswith("vol-") else naming.find(inventory, name)

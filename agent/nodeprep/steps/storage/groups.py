@@ -75,7 +75,7 @@ def _logical_volume(plan: Plan, group: Group, volume: Entry) -> Filesystem | Non
         filesystem.path = f"/dev/mapper/{mapper_name(group.name, name)}"
         return filesystem
     _resize(plan, group, volume, extents, stripes)
-    devices = plan.facts.inventory.devices.values()
+    devices = [each for each in plan.facts.inventory.devices.values() if each.size]
     device = next((e for e in devices if e.mapper_name == mapper_name(group.name, name)), None)
     plan.activate_group |= device is None
     if device is None or not volume["mountPath"]:

@@ -40,7 +40,7 @@ def changes(context: Context, plan: Plan, filling: Sequence[Mount]) -> Iterator[
     while waiting:
         ready = [mount for mount in waiting if not any(_follows(mount, e) for e in waiting)]
         waiting = [mount for mount in waiting if mount not in ready]
-        copied = [mount for mount in ready if mount in filling or _lacks_source(mount)]
+        copied = [mount for mount in ready if mount in filling or _lacks_source(context, mount)]
         if copied:
             description = ", ".join(map(_copy_title, copied))
             yield Change(f"copy {description}", partial(_copy, context, copied))
@@ -52,11 +52,13 @@ def _follows(mount: Mount, other: Mount) -> bool:
     return other is not mount and (other is mount.parent or is_within(mount.path, other.path))
 
 
-def _lacks_source(mount: Mount) -> bool:
+def _lacks_source(context: Context, mount: Mount) -> bool:
     if not mount.parent:
         return False
     if mount.filesystem.make:
         return True
+    if context.planning and not mount.parent.mounted:
+        return mount.is_new
     # One that was in use may have been emptied since, and must not get old content back.
     return not (copying.has_content if mount.is_new else os.path.isdir)(mount.source)
 

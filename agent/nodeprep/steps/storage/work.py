@@ -16,6 +16,7 @@ from nodeprep.config.errors import StepError
 from nodeprep.engine.context import Context
 from nodeprep.engine.step import Change
 from nodeprep.host.disks import copying, pause, tools, users
+from nodeprep.host.disks.devices import number_of
 from nodeprep.host.disks.signatures import filesystem_size
 from nodeprep.host.machine import Host
 from nodeprep.host.paths import is_within
@@ -49,7 +50,7 @@ def changes(context: Context, plan: Plan, files: dict[str, str]) -> Iterator[Cha
     yield from _adjust(context, plan, work)
     yield from services.supply_pause_image(context, work)
     yield from services.start_again(context, work)
-    guards = [path for path in plan.facts.installed.files if ".service.d/" in path]
+    guards = [path for path in [*plan.facts.installed.files, *files] if ".service.d/" in path]
     yield from services.release(context, (path.split("/")[-2][: -len(".d")] for path in guards))
     work.end()
 
@@ -104,8 +105,8 @@ def _write_units(
         titles = [f"{verb} {names}" for verb, names in named.items() if names]
         perform = partial(_replace_files, context.host, writes, removals)
         yield Change("; ".join(titles) or "note the copy under way", perform, reload=True)
-    if context.restarts.reload_owed:
-        yield Change("reload systemd's units", partial(_reload, context, plan, files))
+    yield from context.restarts.changes([])
+    yield from _cancel_stale_waits(context.host, installed.files, files)
 
 
 def _names(paths: Sequence[str]) -> str:
@@ -123,26 +124,20 @@ def _replace_files(host: Host, writes: dict[str, str], removals: Sequence[str]) 
                 host.files.remove(os.path.dirname(path))
 
 
-def _reload(context: Context, plan: Plan, files: dict[str, str]) -> None:
-    context.restarts.reload_if_owed()
-    # After a stop and start, the boot is still waiting for the filesystems that are gone.
-    before, after = (
-        {units.setting(text, "What") for text in each.values()}
-        for each in (plan.facts.installed.files, files)
-    )
-    gone = [
-        what for what in before - after if what.startswith("/dev/") and not os.path.exists(what)
-    ]
+def _cancel_stale_waits(host: Host, old: dict[str, str], new: dict[str, str]) -> Iterator[Change]:
+    """After a stop and start, the boot is still waiting for the filesystems that are gone."""
+    before, after = ({units.setting(text, "What") for text in e.values()} for e in (old, new))
+    gone = [each for each in before - after if each.startswith("/dev/") and not number_of(each)]
     if gone:
         argv = ["systemctl", "stop", "--no-block", *(f"{escape(what)}.device" for what in gone)]
-        context.host.processes.run(argv, check=False)
+        cancel = partial(host.processes.run, argv, check=False)
+        yield Change("stop waiting for the filesystems that are gone", cancel)
 
 
 def _adjust(context: Context, plan: Plan, work: services.Work) -> Iterator[Change]:
     host = context.host
     if plan.group and (plan.create_group or not host.files.exists(units.GROUP_ACTIVE)):
-        restart = partial(host.systemd.control, "restart", units.GROUP_SERVICE)
-        yield Change(f"mark the volume group {plan.group} active", restart)
+        yield Change(f"start {units.GROUP_SERVICE}", partial(_start_group_service, host))
     for mount in (each for each in plan.mounts if not each.parent):
         filesystem = mount.filesystem
         if mount.path in work.remount:
@@ -153,6 +148,12 @@ def _adjust(context: Context, plan: Plan, work: services.Work) -> Iterator[Chang
                 tools.grow_filesystem, host, filesystem.path, filesystem.kind, mount.path
             )
             yield Change(f"grow {mount.path} to fill {filesystem.title}", grow)
+
+
+def _start_group_service(host: Host) -> None:
+    host.systemd.control("start", units.GROUP_SERVICE)
+    if not host.files.exists(units.GROUP_ACTIVE):
+        host.systemd.control("restart", units.GROUP_SERVICE)
 
 
 def _has_grown(mount: Mount) -> bool:
