@@ -139,7 +139,8 @@ from nodeprep.host.locks import run_lock
 from nodeprep.host.machine import Host
 
 host = Host()
-work = "echo $$ >/run/child; kill -9 $PPID; until [ -e /run/go ]; do sleep 0.05; done; echo late >/etc/a"
+work = "echo $$ >/run/child; kill -9 $PPID"
+work += "; until [ -e /run/go ]; do sleep 0.05; done; echo late >/etc/a"
 with run_lock(host.files, 0, print):
     host.processes.run(["sh", "-c", work], seconds=600, interruptible=sys.argv[1] == "True")
 """

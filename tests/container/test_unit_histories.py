@@ -17,7 +17,7 @@ DRIFTS = [
     "systemctl stop app",
     "systemctl disable app",
     "echo drift >/etc/app.conf; systemctl restart app",
-    "rm /etc/systemd/system/app.service.d/value.conf; systemctl daemon-reload; systemctl restart app",
+    "rm /etc/systemd/system/app.*.d/value.conf; systemctl daemon-reload; systemctl restart app",
 ]
 INPUTS = st.tuples(st.sampled_from("ab"), st.sampled_from("12"), st.booleans(), st.booleans())
 

@@ -93,6 +93,9 @@ def test_a_stock_unit_goes_back_to_how_it_was(node):
     converge(node, {"units": [{"name": "app", "content": service("app", "Description=own")}]})
     converge(node, {})
     assert (len(starts(node)), state(node)) == (4, ["enabled", "active"])
+    run(node, "apply", {"units": [{"name": "app", "state": "stopped"}]})
+    node.run("rm /var/log/app.starts; mkdir /var/log/app.starts")  # it can't start any more
+    assert "failed for app.service" in run(node, "apply", {})["unit:app.service"]["detail"]
 
 
 def test_an_init_script_counts_as_a_unit(node):

@@ -99,6 +99,8 @@ def test_base64_gives_any_bytes(root):
         ({"url": "https://example.com/a"}, "url and sha256 go together"),
         ({"content": "", "sha256": "0" * 64}, "url and sha256 go together"),
         ({"url": "file:///etc/shadow", "sha256": "0" * 64}, "an http or https URL"),
+        ({"content": "1", "path": "/proc/sys/vm/swappiness"}, "use `sysctl`"),
+        ({"content": "", "path": "/var/lib/nodeprep/a"}, "nodeprep's records"),
         ({"base64": "a!"}, "is not valid"),
         ({"content": "", "owner": "a b"}, "a name or a number"),
         ({"content": "", "restart": ["--now"]}, "a unit's name"),

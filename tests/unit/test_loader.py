@@ -36,7 +36,10 @@ def test_merge_keys_follow_yaml():
     ("text", "message"),
     [
         ("a: 1\nb: 2\na: 3\n", "in.yaml:3: duplicate key 'a', first given on line 1"),
-        ("a: 1\n\tb: hunter2\n", "in.yaml:2: not valid YAML"),
+        ("a: 1\n\tb: hunter2\n", "in.yaml:2: not valid YAML: a tab"),
+        ("```yaml\na: hunter2\n```\n", "Markdown fence"),
+        ("a:\xa0hunter2\nb: 1\n", "no-break space"),
+        ("a: [hunter2\nb: 1\n", "in.yaml:2: not valid YAML: while parsing a flow sequence"),
         ("a: *hunter2\n", "in.yaml:1: an alias has no anchor"),
         ("a: &a [*a]\n", "an alias has no anchor"),
         ("a: !hunter2 x\n", "tags are not supported"),

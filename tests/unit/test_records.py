@@ -100,6 +100,14 @@ def test_a_run_names_a_bad_record_and_changes_nothing(root, damage):
             root.apply(SPEC)
 
 
+def test_a_removed_original_blocks_no_run(root):
+    root.write("/etc/a", "stock")
+    root.apply(SPEC)
+    next((root / "/var/lib/nodeprep-secrets/replaced").iterdir()).unlink()
+    assert "what it replaced is lost" in root.apply({}).stdout
+    assert root.read("/etc/a") == "new"
+
+
 def test_a_lost_ledger_loses_no_data(root):
     root.apply(SPEC)
     (root / ledger.PATH).unlink()

@@ -32,10 +32,23 @@ def load_documents(text: str, source: str, first_line: int = 1) -> list[Node]:
         mark = error.problem_mark or error.context_mark
         where = Where(source, first_line + mark.line if mark else 0)
         cause = ", ".join(part for part in (error.context, error.problem) if part)
+        cause = (_pasting_fault(text, mark.line) if mark else "") or cause
         raise InputError(f"not valid YAML: {cause}", where) from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError("not valid YAML: it holds a control character", Where(source)) from None
     return [document for document in documents if document.value is not None]
+
+
+def _pasting_fault(text: str, number: int) -> str:
+    """A cause that is hard to see, on the line where the parser stopped or the one above."""
+    for line in reversed(text.split("\n")[max(number - 1, 0) : number + 1]):
+        if line.lstrip(" ").startswith("\t"):
+            return "a tab is used to indent; use spaces"
+        if line.lstrip().startswith("```"):
+            return "a Markdown fence was copied with it; remove the ``` lines"
+        if line.lstrip(" ").startswith("\xa0") or ":\xa0" in line or "-\xa0" in line:
+            return "a no-break space stands for a plain one, here or just above; retype it"
+    return ""
 
 
 class _Builder:

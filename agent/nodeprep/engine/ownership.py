@@ -32,6 +32,7 @@ class Ownership:
         self._ledger = ledger
         self._undo = undo
         self._step = ""
+        self._claimed_paths: set[str] | None = None
         self._held: set[str] = set()
 
     def begin(self, step_id: str) -> None:
@@ -65,10 +66,23 @@ class Ownership:
         planned = self._planned_content.get(name)
         return self._records.content(SHELF, name) if planned is None else planned
 
+    def can_restore(self, claim: Claim) -> bool:
+        """False once someone has removed what it kept, which is the way out of damage."""
+        return all(
+            name in self._planned_content or self._records.has_content(SHELF, name)
+            for name in claim.get("kept", ())
+        )
+
     def sweep(self) -> None:
         """Drops the content that no claim needs. The ledger must be on disk."""
         needed = {name for claim in self.all_claims() for name in claim.get("kept", ())}
         self._records.drop_content(SHELF, keep=needed)
+
+    def was_claimed(self, path: str) -> bool:
+        """Whether a claim named the path when this run first asked about any."""
+        if self._claimed_paths is None:
+            self._claimed_paths = {claim["path"] for claim in self.all_claims() if "path" in claim}
+        return path in self._claimed_paths
 
     def all_claims(self) -> list[Claim]:
         return [
@@ -78,7 +92,10 @@ class Ownership:
     def release_unheld(self, context: Context) -> Iterator[Change]:
         for resource, claim in reversed(list(self._claims().items())):
             if resource not in self._held:
-                yield from self._undo(context, claim)
+                if self.can_restore(claim):
+                    yield from self._undo(context, claim)
+                else:
+                    context.note(f"{claim.get('path', resource)} stays: what it replaced is lost")
                 self.record(resource, None)
                 self._ledger.flush()
 

@@ -58,6 +58,9 @@ class Records:
             raise damaged(path)
         return content
 
+    def has_content(self, shelf: str, name: str) -> bool:
+        return self.files.exists(f"{SECRETS_DIRECTORY}/{shelf}/{name}")
+
     def drop_content(self, shelf: str, *, keep: set[str]) -> None:
         for name in set(self.files.names(f"{SECRETS_DIRECTORY}/{shelf}")) - keep:
             self.files.remove(f"{SECRETS_DIRECTORY}/{shelf}/{name}")

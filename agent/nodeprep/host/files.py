@@ -9,13 +9,11 @@ from contextlib import suppress
 from typing import Iterable, Iterator
 
 from nodeprep.config.errors import StepError
-from nodeprep.host import selinux
+from nodeprep.host import selinux, staging
 from nodeprep.host.mutations import Mutations
-from nodeprep.host.paths import Place, Tree
+from nodeprep.host.paths import Tree
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
-# One run at a time means that one name is enough, and that a killed run's leftover is reused.
-TEMPORARY_NAME = ".nodeprep-new"
 KEEP = -1  # as a uid or gid: whoever runs nodeprep, or for a directory its present owner
 _CHUNK_BYTES = 1024 * 1024
 
@@ -79,13 +77,18 @@ class Files:
 
     def names(self, directory: str) -> list[str]:
         """A directory's entries in order; none when it is absent."""
+        return sorted(self.scan(directory))
+
+    def scan(self, directory: str) -> Iterator[str]:
+        """The same in any order, for a caller that may stop early."""
         try:
             with self.tree.locate(directory) as place:
                 descriptor = place.open(os.O_RDONLY | os.O_DIRECTORY)
         except _ABSENT:
-            return []
+            return
         try:
-            return sorted(os.listdir(descriptor))
+            with os.scandir(descriptor) as entries:
+                yield from (entry.name for entry in entries)
         finally:
             os.close(descriptor)
 
@@ -129,18 +132,18 @@ class Files:
             label = label or self.label(path) or self.selinux.label_for(path, stat.S_IFREG)
         extended = self._extended_attributes(like) if like else {}
         with self._mutation(f"write {path}"), self.tree.locate(path) as place:
-            staged = _staging_place(place)
+            staged = staging.beside(place)
             try:
                 with open(staged.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
                     whole = isinstance(content, (bytes, str))
                     file.writelines([as_bytes(content)] if whole else content)  # type: ignore
                     file.flush()
-                    _set_label(staged, label)
-                    _set_attributes(file.fileno(), mode, uid, gid, extended)
-                _move(staged, place)
+                    staging.set_label(staged, label)
+                    staging.set_attributes(file.fileno(), mode, uid, gid, extended)
+                staging.rename(staged, place)
             except BaseException:
                 with suppress(OSError):
-                    _remove(staged)
+                    staging.remove(staged)
                 raise
 
     def append(self, path: str, content: bytes | str) -> None:
@@ -158,8 +161,8 @@ class Files:
         with self._mutation(f"create {path}"), self.tree.locate(path) as place:
             with suppress(FileExistsError):  # noqa: SIM117
                 with open(place.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-                    _set_label(place, label)
-                    _set_attributes(file.fileno(), mode, KEEP, KEEP)
+                    staging.set_label(place, label)
+                    staging.set_attributes(file.fileno(), mode, KEEP, KEEP)
             place.sync_directory()
 
     def make_directory(
@@ -178,32 +181,32 @@ class Files:
         label = label or self.selinux.label_for(path, stat.S_IFDIR)
         with self._mutation(f"make directory {path}"), self.tree.locate(path) as place:
             # Staged, so that it never stands there with the umask's mode.
-            staged = _staging_place(place)
+            staged = staging.beside(place)
             os.mkdir(staged.name, 0o700, dir_fd=staged.directory)
-            _set_label(staged, label)
-            _set_attributes_at(staged, mode, uid, gid)
-            _move(staged, place)
+            staging.set_label(staged, label)
+            staging.set_directory_attributes(staged, mode, uid, gid)
+            staging.rename(staged, place)
 
     def set_label(self, path: str, label: str) -> None:
         with self._mutation(f"label {path}"), self.tree.locate(path) as place:
             status = os.lstat(place.name, dir_fd=place.directory)
             if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
                 raise StepError(f"{path} is a hard link, so it is not labelled; make it a copy")
-            _set_label(place, label)
+            staging.set_label(place, label)
 
     def set_attributes(self, path: str, mode: int, uid: int = KEEP, gid: int = KEEP) -> None:
         """For directories. A file is written anew, since it may be a hard link to another."""
         with self._mutation(f"set mode and owner of {path}"), self.tree.locate(path) as place:
-            _set_attributes_at(place, mode, uid, gid)
+            staging.set_directory_attributes(place, mode, uid, gid)
 
     def symlink(self, path: str, target: str) -> None:
         self._make_parents(path)
         label = self.selinux.label_for(path, stat.S_IFLNK)
         with self._mutation(f"link {path}"), self.tree.locate(path, follow=False) as place:
-            staged = _staging_place(place)
+            staged = staging.beside(place)
             os.symlink(target, staged.name, dir_fd=staged.directory)
-            _set_label(staged, label)
-            _move(staged, place)
+            staging.set_label(staged, label)
+            staging.rename(staged, place)
 
     def move(self, source: str, destination: str) -> None:
         """Moves a regular file. Across filesystems a crash can leave it in both places."""
@@ -223,7 +226,7 @@ class Files:
         with self._mutation(f"rename {source}"):  # noqa: SIM117
             with self.tree.locate(source, follow=False) as old:
                 with self.tree.locate(destination, follow=False) as new:
-                    _move(old, new)
+                    staging.rename(old, new)
                 old.sync_directory()
 
     def remove(self, path: str) -> None:
@@ -231,7 +234,7 @@ class Files:
         if self.stat(path, follow=False) is None:
             return
         with self._mutation(f"remove {path}"), self.tree.locate(path, follow=False) as place:
-            _remove(place)
+            staging.remove(place)
             place.sync_directory()
 
     def _make_parents(self, path: str) -> None:
@@ -267,55 +270,3 @@ def not_regular(path: str) -> StepError:
 
 def as_bytes(content: bytes | str) -> bytes:
     return content.encode(errors="surrogateescape") if isinstance(content, str) else content
-
-
-def _staging_place(beside: Place) -> Place:
-    """An unused name in the same directory. It borrows the descriptor of `beside`."""
-    staged = Place(beside.directory, TEMPORARY_NAME, beside.path)
-    with suppress(FileNotFoundError):
-        _remove(staged)
-    return staged
-
-
-def _remove(place: Place) -> None:
-    try:
-        os.unlink(place.name, dir_fd=place.directory)
-    except IsADirectoryError:
-        os.rmdir(place.name, dir_fd=place.directory)
-
-
-def _move(old: Place, new: Place) -> None:
-    os.rename(old.name, new.name, src_dir_fd=old.directory, dst_dir_fd=new.directory)
-    new.sync_directory()
-
-
-def _set_label(place: Place, label: str | None) -> None:
-    if label:
-        _set_extended(place.alias, selinux.ATTRIBUTE, label.encode() + b"\0")
-
-
-def _set_extended(target: int | str, name: str, value: bytes) -> None:
-    try:
-        os.setxattr(target, name, value, follow_symlinks=isinstance(target, int))
-    except OSError as error:
-        if error.errno != errno.ENOTSUP:
-            raise
-
-
-def _set_attributes(
-    descriptor: int, mode: int, uid: int, gid: int, extended: dict[str, bytes] | None = None
-) -> None:
-    # A change of owner clears the set-id bits and capabilities, so it comes first.
-    os.fchown(descriptor, uid, gid)
-    for name, value in (extended or {}).items():
-        _set_extended(descriptor, name, value)
-    os.fchmod(descriptor, mode)
-    os.fsync(descriptor)
-
-
-def _set_attributes_at(place: Place, mode: int, uid: int, gid: int) -> None:
-    descriptor = place.open(os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        _set_attributes(descriptor, mode, uid, gid)
-    finally:
-        os.close(descriptor)

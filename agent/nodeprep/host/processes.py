@@ -103,13 +103,15 @@ class Processes:
             )
         except OSError as error:
             raise StepError(f"can't run {argv[0]}: {error.strerror}") from None
-        with child:
-            try:
-                stdout, stderr = _collect(child, time.monotonic() + seconds, on_output)
-            finally:
-                overran = child.poll() is None
-                if overran:
-                    _end_group(child)
+        # Not `with child`, which would wait for ever for one that is stuck in the kernel.
+        try:
+            stdout, stderr = _collect(child, time.monotonic() + seconds, on_output)
+        finally:
+            overran = child.poll() is None
+            if overran:
+                _end_group(child)
+            for pipe in filter(None, (child.stdout, child.stderr)):
+                pipe.close()
         finished = Finished(_title(argv), child.returncode, stdout, stderr)
         if overran:
             raise finished.failure(f"was stopped after {seconds:g} seconds")

@@ -20,6 +20,7 @@ class _Entry:
         self.status = os.stat_result((mode, 0, 0, 1, uid, gid, len(content or b""), 0, 0, 0))
         self.content = content
         self.origin = origin
+        self.target = os.fsdecode(content or b"") if stat.S_ISLNK(mode) else None
 
 
 class RehearsedFiles(Files):
@@ -60,18 +61,17 @@ class RehearsedFiles(Files):
         rehearsed, entry, path = self._find(path, follow=False)
         if not rehearsed:
             return self._real.read_link(path)
-        is_link = entry and stat.S_ISLNK(entry.status.st_mode)
-        return os.fsdecode(entry.content) if entry and is_link and entry.content else None
+        return entry.target if entry else None
 
     def resolve(self, path: str) -> str:
         return self._find(path)[2] if self._entries else self._real.resolve(path)
 
-    def names(self, directory: str) -> list[str]:
+    def scan(self, directory: str) -> Iterator[str]:
         rehearsed, entry, directory = self._find(directory)
-        is_new = rehearsed and not (entry and entry.origin)
-        real = [] if is_new else self._real.names(directory)
         changed = self._entries.get(directory, {})
-        return sorted(name for name in {*real, *changed} if changed.get(name, True))
+        if not rehearsed or (entry and entry.origin):
+            yield from (name for name in self._real.scan(directory) if name not in changed)
+        yield from (name for name, each in changed.items() if each)
 
     def label(self, path: str) -> str | None:
         rehearsed, _, path = self._find(path)
@@ -169,8 +169,7 @@ class RehearsedFiles(Files):
     def _link_target(self, path: str) -> str | None:
         rehearsed, entry = self._entry(path)
         if rehearsed:
-            is_link = entry and stat.S_ISLNK(entry.status.st_mode)
-            return os.fsdecode(entry.content or b"") if entry and is_link else None
+            return entry.target if entry else None
         target = self._real.read_link(path)
         if target is not None:
             self._real.stat(path)  # refuses a link that others can change

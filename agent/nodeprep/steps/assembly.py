@@ -8,11 +8,19 @@ from nodeprep.config.errors import InputError
 from nodeprep.config.fields import Schema, refuse, unknown_key
 from nodeprep.config.nodes import Node
 from nodeprep.engine.ordering import refuse_conflicts
+from nodeprep.engine.records import DIRECTORY, SECRETS_DIRECTORY
 from nodeprep.engine.step import Step
+from nodeprep.host.paths import is_within
 from nodeprep.steps.registry import KINDS, kind
 from nodeprep.userdata.documents import NODEPREP_API_VERSION
 
 _TOP_LEVEL_KEYS = dict.fromkeys(["apiVersion", "kind", "metadata", "spec"])
+_RESERVED = {
+    "/proc": "is the kernel's; use `sysctl`",
+    "/sys": "is the kernel's; write to it with a command and `once: boot`",
+    DIRECTORY: "holds nodeprep's records; choose another path",
+    SECRETS_DIRECTORY: "holds nodeprep's records; choose another path",
+}
 
 
 def assemble(documents: Iterable[Node]) -> tuple[list[Step], list[str]]:
@@ -51,6 +59,7 @@ def document_steps(document: Node) -> dict[str, list[Step]]:
         if node.value is not None:
             steps[key] = list(kind(key).steps(kind(key).KEY.field.parse(node, f"spec.{key}")))
             _refuse_repeats(steps[key])
+            _refuse_reserved_paths(steps[key])
     return steps
 
 
@@ -88,3 +97,11 @@ def _refuse_repeats(steps: list[Step]) -> None:
         if first.setdefault(step.id, step) is not step:
             problem = f"{step.id} is given twice, first at {first[step.id].where}; keep one"
             raise InputError(problem, step.where)
+
+
+def _refuse_reserved_paths(steps: list[Step]) -> None:
+    for step in steps:
+        for path in step.paths if step.placed_by_path else ():
+            for directory, problem in _RESERVED.items():
+                if is_within(path, directory):
+                    raise InputError(f"{step.id}: {directory} {problem}", step.where)

@@ -104,7 +104,6 @@ def _set_attributes(context: Context, path: str, wanted: list[int], claim: Claim
 
 def _holds_only_claimed(context: Context, directory: str) -> bool:
     """Otherwise a wider mode would lay open files that someone put there for safety."""
-    claimed = {claim.get("path") for claim in context.owned.all_claims()}
     pending = [directory]
     while pending:
         parent = pending.pop()
@@ -112,7 +111,7 @@ def _holds_only_claimed(context: Context, directory: str) -> bool:
             path = f"{parent}/{name}"
             if path in context.ledger.section(managed.SCAFFOLDING):
                 pending.append(path)
-            elif path not in claimed:
+            elif not context.owned.was_claimed(path):
                 return False
     return True
 

@@ -10,7 +10,7 @@ import json
 import os
 import re
 import stat
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Iterator, Sequence
 
 from nodeprep.config.errors import StepError
@@ -25,38 +25,50 @@ _BEGIN, _END = " BEGIN nodeprep ", " END nodeprep "
 _LARGEST_FILE = 16 * 1024 * 1024
 
 
+class _Parsed:
+    """A file's content as lines without their ends."""
+
+    def __init__(self, content: bytes) -> None:
+        text = content.decode(errors="surrogateescape")
+        self.mark = "\ufeff" if text.startswith("\ufeff") else ""
+        self.end = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
+        self.lines = text[len(self.mark) :].split(self.end)
+        if not self.lines[-1]:
+            self.lines.pop()
+        # The lines outside nodeprep's blocks, with their places.
+        self.loose: list[tuple[int, str]] = []
+        begun = None
+        for index, line in enumerate(self.lines):
+            self.loose.append((index, line.rstrip("\r")))
+            if _BEGIN in line:
+                begun = len(self.loose) - 1
+            elif _END in line and begun is not None:
+                del self.loose[begun:]
+                begun = None
+        self.texts = {text for _, text in self.loose}
+
+
+# Many steps in a row may look at one file.
+_parse = lru_cache(maxsize=1)(_Parsed)
+
+
 class _Text:
-    """A file as lines without their ends."""
+    """A file being edited: `found` is as it was read, and `lines` is changed."""
 
     def __init__(self, context: Context, path: str) -> None:
         self._context = context
         self.path = context.host.files.resolve(path)
-        content = context.host.files.read(self.path, _LARGEST_FILE + 1)
-        self.exists = content is not None
-        if content and (len(content) > _LARGEST_FILE or b"\0" in content):
+        status = context.host.files.stat(self.path)
+        too_large = status is not None and status.st_size > _LARGEST_FILE
+        content = None if too_large else context.host.files.read(self.path)
+        if too_large or b"\0" in (content or b""):
             raise StepError(f"{path} is not a text file of at most {_LARGEST_FILE} bytes")
-        text = (content or b"").decode(errors="surrogateescape")
-        self._mark = "\ufeff" if text.startswith("\ufeff") else ""
-        self._end = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
-        self.lines = text[len(self._mark) :].split(self._end)
-        if not self.lines[-1]:
-            self.lines.pop()
-
-    def loose_lines(self) -> list[tuple[int, str]]:
-        """The lines outside nodeprep's blocks, with their places."""
-        loose: list[tuple[int, str]] = []
-        begun = None
-        for index, line in enumerate(self.lines):
-            loose.append((index, line.rstrip("\r")))
-            if _BEGIN in line:
-                begun = len(loose) - 1
-            elif _END in line and begun is not None:
-                del loose[begun:]
-                begun = None
-        return loose
+        self.exists = content is not None
+        self.found = _parse(content or b"")
+        self.lines = list(self.found.lines)
 
     def insertion_point(self, after: str) -> int:
-        found = (index + 1 for index, line in self.loose_lines() if re.search(after, line))
+        found = (index + 1 for index, line in self.found.loose if re.search(after, line))
         return next(found, len(self.lines)) if after else len(self.lines)
 
     def place_of(self, index: int, above: str | None) -> int:
@@ -90,7 +102,7 @@ class _Text:
         context, path = self._context, self.path
         files = context.host.files
         status = files.stat(path)
-        content = as_bytes(self._mark + "".join(line + self._end for line in self.lines))
+        content = as_bytes(self.found.mark + "".join(line + self.found.end for line in self.lines))
         if status is None:
             managed.scaffold(context, [*files.missing_parents(path), path])
         mode_and_owner = managed.attributes(status) if status else [0o600 if secret else 0o644]
@@ -151,29 +163,27 @@ def managed_line(
     own = claim["lines"] if claim else []
     # A line of nodeprep's that `match` doesn't find is known by its digest.
     strays = set(own) - {_digest(line)}
-    finds = re.compile(match).search if match else lambda _: None
-    hits = [
-        (index, text)
-        for index, text in file.loose_lines()
-        if (line and text == line) or finds(text) or (strays and _digest(text) in strays)
-    ]
-    found = {text for _, text in hits}
+    texts = file.found.texts
+    found = {line} & texts if line else set()
+    found.update(filter(re.compile(match).search, texts) if match else ())
+    found.update(text for text in (texts if strays else ()) if _digest(text) in strays)
     if found == (set() if absent else {line}):
         if claim:
             lines = [] if absent else [_digest(line)]
             context.owned.record(resource, {**claim, "lines": lines, "restarts": list(restarts)})
         return
+    hits = [index for index, text in file.found.loose if text in found]
     if claim is None:
-        replaced = [[i, file.lines[i - 1] if i else None, file.lines[i]] for i, _ in hits]
+        replaced = [[i, file.lines[i - 1] if i else None, file.lines[i]] for i in hits]
         kept = [context.owned.keep(json.dumps([match, replaced]).encode())] if hits else []
         claim = {"undo": "edits", "path": file.path, "kept": kept}
     if hits:
-        start = hits[0][0]
-    elif claim["kept"]:
+        start = hits[0]
+    elif claim["kept"] and context.owned.can_restore(claim):
         start = file.place_of(*_replaced(context, claim)[1][0][:2])
     else:
         start = file.insertion_point(after)
-    for index, _ in reversed(hits):
+    for index in reversed(hits):
         del file.lines[index]
     # A kill may fall on either side of the write, so both lines count as nodeprep's.
     lines = sorted(set(own) & set(map(_digest, found)))
@@ -195,7 +205,6 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
         context.note(f"{path} stays, because it is no longer a regular file")
         return
     file = _Text(context, path)
-    before = list(file.lines)
     if "block" in claim:
         del file.lines[file.block(claim["block"]) or slice(0)]
     elif file.exists:
@@ -206,7 +215,7 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
             yield managed.path_change(f"remove {path}", path, remove, restarts=claim["restarts"])
         yield from managed.prune(context, os.path.dirname(path))
         context.ledger.set(managed.SCAFFOLDING, path, None, flush=False)
-    elif file.lines != before:
+    elif file.lines != file.found.lines:
         yield file.change(f"undo the edit of {path}", claim["restarts"])
 
 
@@ -233,7 +242,7 @@ def _replaced(context: Context, claim: Claim) -> Any:
 def _restore_lines(context: Context, file: _Text, claim: Claim) -> None:
     match, replaced = _replaced(context, claim)
     originals = [text for _, _, text in replaced]
-    loose = file.loose_lines()
+    loose = file.found.loose
     own = [index for index, text in loose if _digest(text) in claim["lines"]]
     others = [
         text for index, text in loose if index not in own and file.lines[index] not in originals

@@ -63,7 +63,9 @@ class LineStep(Step):
         self.match: str = entry["match"] or ""
         self._name = entry["name"] or "default"
         if entry["block"] is None:
-            step_id = f"line:{self.path}#{edits.line_name(self.line, self.match)}"
+            # The id is logged, and a long digest would confirm a guess at a secret.
+            length = 4 if entry["secret"] and not self.match else None
+            step_id = f"line:{self.path}#{edits.line_name(self.line, self.match)[:length]}"
         else:
             step_id = f"block:{self.path}#{self._name}"
         super().__init__(step_id, entry.where)

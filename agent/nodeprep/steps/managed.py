@@ -14,8 +14,9 @@ from nodeprep.engine.context import Context
 from nodeprep.engine.ownership import Claim
 from nodeprep.engine.records import digest
 from nodeprep.engine.step import Change
-from nodeprep.host.files import KEEP, TEMPORARY_NAME, as_bytes, not_regular
+from nodeprep.host.files import KEEP, as_bytes, not_regular
 from nodeprep.host.paths import is_within
+from nodeprep.host.staging import TEMPORARY_NAME
 from nodeprep.host.systemd import UNIT_DIRECTORY
 
 _UNIT_DIRECTORIES = (
@@ -176,7 +177,7 @@ def prune(context: Context, directory: str) -> Iterator[Change]:
     while directory in context.ledger.section(SCAFFOLDING):
         status = files.stat(directory, follow=False)
         if status and stat.S_ISDIR(status.st_mode):
-            if set(files.names(directory)) - {TEMPORARY_NAME}:
+            if any(name != TEMPORARY_NAME for name in files.scan(directory)):
                 break
             remove = partial(_remove_directory, context, directory)
             yield Change(f"remove {directory}", remove, rehearse=remove)
@@ -214,6 +215,11 @@ def labelled(context: Context, path: str, kind: int, label: str | None) -> Itera
         proper = found if proper is None or files.selinux.accepts(found, proper) else proper
     if proper and proper != found:
         yield Change(f"label {path} {proper}", partial(files.set_label, path, proper))
+        if not context.planning and files.label(path) != proper:
+            if label:
+                raise StepError(f"the filesystem of {path} takes no labels; drop selinuxLabel")
+            context.note("its filesystem takes no labels")
+            proper = found
     context.ledger.set("labels", path, None if label else proper, flush=False)
 
 

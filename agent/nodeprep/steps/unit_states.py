@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Iterator
+from typing import Callable, Iterator
 
 from nodeprep.config.errors import StepError
 from nodeprep.config.fields import Entry
@@ -123,7 +123,17 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
         if name in _NEVER_UNDONE and not was:
             context.note(f"{name} stays as it is, because the node needs it")
         else:
-            yield from _switch(context, name, aspect, was, None)
+            for change in _switch(context, name, aspect, was, None):
+                change.perform = partial(_attempt, context, change.perform)
+                yield change
+
+
+def _attempt(context: Context, action: Callable[[], object]) -> None:
+    """With its entry gone, no change of the input could get past a unit that won't start again."""
+    try:
+        action()
+    except StepError as error:
+        context.note(str(error))
 
 
 def retire(context: Context, name: str) -> Iterator[Change]:
