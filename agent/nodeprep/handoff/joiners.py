@@ -42,6 +42,16 @@ def _complete_request(context: Context) -> None:
             context.note(line)
 
 
+def _note_unmet_needs(context: Context) -> None:
+    needs = context.needs
+    unmet = {"labels": needs.labels, "containerd's registry path": needs.registry_directory}
+    if any(unmet.values()):
+        context.note(
+            f"{' and '.join(filter(unmet.get, unmet))} will be set by the hand-off, which needs "
+            "a NodeConfig, `nodeprep bootstrap` or a call of the hooked bootstrap.sh"
+        )
+
+
 class _NoHandOff(Step):
     phase = Phase.HANDOFF
 
@@ -93,6 +103,7 @@ class _Join(Step):
         systemd, name = context.host.systemd, self.units[0]
         if self._starts_if_enabled:
             hold.end(context)
+            _note_unmet_needs(context)
         elif hold.is_held(context.host.files):
             return
         gate.open(context)

@@ -16,9 +16,8 @@ from nodeprep.engine.records import digest
 from nodeprep.handoff import image
 from nodeprep.handoff.origin import mentions_hand_off, script_text
 from nodeprep.host.machine import Host
-from nodeprep.node.saved import CALL, Input, SavedInputs
+from nodeprep.node.saved import CALL, CALLS, Input, SavedInputs
 
-NAME = "bootstrap"
 _GENERATED = ":generated"
 # The script's own requests need these, also when a later run is the one that calls it.
 _PASSED_ON = (
@@ -29,7 +28,7 @@ _PASSED_ON = (
 
 def as_input(host: Host, words: Sequence[str], script: str) -> Input:
     call = Call(words, host.environ, "")
-    name = NAME + (f":{script}" if script else "") + (_GENERATED if call.generated else "")
+    name = CALLS + (f":{script}" if script else "") + (_GENERATED if call.generated else "")
     content = {
         "argv": call.argv,
         "environ": call.environ,
@@ -55,14 +54,14 @@ class SavedCall:
 
 
 def is_call_name(name: str) -> bool:
-    return name.partition(":")[0] == NAME
+    return name.partition(":")[0] == CALLS
 
 
 def corrects(given: str, refused: str) -> bool:
     """Whether an accepted call takes the place of a refused one, both by their names."""
     script, refused_script = (name.replace(_GENERATED, "") for name in (given, refused))
     same_kind = given.endswith(_GENERATED) == refused.endswith(_GENERATED)
-    return same_kind if NAME in (script, refused_script) else script == refused_script
+    return same_kind if CALLS in (script, refused_script) else script == refused_script
 
 
 def save(host: Host, saved: SavedInputs, given: Input) -> list[str]:
@@ -144,7 +143,7 @@ def _refuse_another_cluster(host: Host, strangers: list[SavedCall], new: SavedCa
     if image.pods_are_running(host.files):
         raise InputError(
             f"this names the cluster {new.call.name!r}, but the node runs pods of "
-            f"{strangers[0].call.name!r}; to move it, drain it, run `nodeprep forget {NAME}` "
+            f"{strangers[0].call.name!r}; to move it, drain it, run `nodeprep forget {CALLS}` "
             "and call again",
             Where(new.name),
         )

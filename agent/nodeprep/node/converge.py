@@ -18,7 +18,7 @@ from nodeprep.host.locks import run_lock
 from nodeprep.host.machine import Host
 from nodeprep.node import history, nesting, slots
 from nodeprep.node.inputs import CONFIG_DIRECTORY, Wanted, read_standing
-from nodeprep.node.saved import Input, SavedInputs
+from nodeprep.node.saved import CALLS, Input, SavedInputs
 from nodeprep.steps import registry
 
 # Longer than a first run with packages and a copy onto new disks.
@@ -119,6 +119,7 @@ class _Pass:
         self._was_closed = closed is not None
         self._refused = closed.refused if closed else {}
         self._notices: list[str] = []
+        self._standing: list[Input] = []
 
     def run(self) -> Report:
         self._forget_input()
@@ -139,6 +140,8 @@ class _Pass:
         )
         if not context.planning and self._gated:
             self._conclude(report)
+        if report.ok and not self._last:
+            self._stop_for_queue()  # an afterJoin command may have called too
         report.notices = [context.redact(each) for each in wanted.notices + self._notices]
         return report
 
@@ -151,7 +154,9 @@ class _Pass:
         if name is None:
             return
         known = [*self._saved.names, *self._refused]
-        matches = {each for each in known if name in (each, each.partition(":")[0])}
+        matches = {
+            each for each in known if each == name or name == CALLS == each.partition(":")[0]
+        }
         for each in matches or {name}:
             if not self._refused.pop(each, None) or each in self._saved.names:
                 self._saved.forget(each)
@@ -232,7 +237,7 @@ class _Pass:
         """A call that cloud-init makes only once must not be lost to a typo in another input."""
         self._saved = SavedInputs(self._records)
         try:
-            Wanted(read_standing(self._host, self._job.slot))
+            Wanted([*read_standing(self._host, self._job.slot), *self._saved.all()])
         except NodeprepError:
             pass
         else:
@@ -276,12 +281,18 @@ class _Pass:
             self._queue.commit()
 
     def _stop_for_queue(self) -> None:
-        if not self.context.planning and nesting.queue(self._records).names:
-            if self._last:
-                raise StepError(
-                    f"commands still call nodeprep with new input after {_MOST_PASSES} passes; "
-                    "give each such command a `creates` or `once`"
-                )
+        self._queue = nesting.queue(self._records)
+        if self.context.planning or not self._queue.names:
+            return
+        applied = [(each.name, each.files) for each in [*self._saved.all(), *self._given]]
+        if all((each.name, each.files) in applied for each in self._queue.all()):
+            self._drop_queue()
+        elif self._last:
+            raise StepError(
+                f"commands still call nodeprep with new input after {_MOST_PASSES} passes; "
+                "give each such command a `creates` or `once`"
+            )
+        else:
             self.interrupted = True
 
     def _conclude(self, report: Report) -> None:

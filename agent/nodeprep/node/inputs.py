@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Iterable, Sequence
 
-from nodeprep.config.errors import InputError, Where
+from nodeprep.config.errors import InputError, NodeprepError, Where
+from nodeprep.engine.joiner_edits import refuse_generated_files
 from nodeprep.engine.step import Step
 from nodeprep.host import sources
 from nodeprep.host.machine import Host
@@ -33,7 +34,7 @@ def read_given(host: Host, source: str, name: str | None = None) -> Input:
         if content is None:
             raise InputError("this instance has no user-data", Where(source))
         return Input(name or path, [(source, content)])
-    except InputError as problem:
+    except NodeprepError as problem:
         return Input(name or path, [], problem)
 
 
@@ -72,6 +73,8 @@ class Wanted:
         )
         self.notices += overrides
         self.request = self._merge() if self._sources else None
+        if self.request and self.request.name:
+            refuse_generated_files(self.steps)
 
     def _read(self, given: Input) -> None:
         if given.problem:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from nodeprep.config.errors import InputError, suggestion
+from nodeprep.config.errors import InputError, NodeprepError, suggestion
 from nodeprep.engine.records import Records, digest
 
 # The one file of an input that is a call of bootstrap.sh has this name.
 CALL = "bootstrap://call"
+# The name of every such input starts with this.
+CALLS = "bootstrap"
 
 
 class Input:
@@ -18,7 +20,7 @@ class Input:
     """
 
     def __init__(
-        self, name: str, files: Sequence[tuple[str, bytes]], problem: InputError | None = None
+        self, name: str, files: Sequence[tuple[str, bytes]], problem: NodeprepError | None = None
     ) -> None:
         self.name = name
         self.files = files

@@ -10,6 +10,9 @@ DISKS = "disks"
 
 
 def takes(slot: str, step: Step, *, on_nodeadm: bool) -> bool:
+    if slot == EARLY and step.phase == Phase.REMOVAL:
+        # nodeadm's first request must not go to a proxy that has left the input.
+        return step.id.startswith("proxy:")
     if slot == EARLY:
         return Phase.LOCK_FILES <= step.phase <= Phase.CERTIFICATES or step.phase == Phase.RESTARTS
     if slot == DISKS:

@@ -2,7 +2,7 @@
 
 The script restarts a runtime whether or not its config has changed, and that restarts kubelet
 before its own files are complete. So bash is given a `systemctl` function that passes over
-`start` and `restart` of the named units. The script's text is not touched.
+`start` and `restart` of the named units, also in its helpers. No script's text is touched.
 """
 
 from __future__ import annotations
@@ -20,7 +20,6 @@ from nodeprep.host.locks import RUN_DIRECTORY
 _SECONDS = 3600.0
 _PRELUDE_PATH = f"{RUN_DIRECTORY}/prelude.bash"
 _PRELUDE = """\
-unset BASH_ENV
 systemctl() {
   case ${1-} in start | restart) ;; *) command systemctl "$@"; return ;; esac
   local word words=("$1") named=

@@ -59,7 +59,7 @@ class Run:
         except StepError:
             self._roll_back()
             raise
-        self._owe_restarts(started, made, left, left_to_nodeprep)
+        self._owe_restarts(started, left, left_to_nodeprep)
         self._write(left, paths.TRACKED)
         memory.fingerprint, memory.boot = self._call.fingerprint, context.boot
         memory.before, memory.produced, memory.left = before, produced, left
@@ -192,7 +192,7 @@ class Run:
         return text
 
     def _owe_restarts(
-        self, started: dict[str, str], made: Contents, left: Contents, passed_over: list[str]
+        self, started: dict[str, str], left: Contents, passed_over: list[str]
     ) -> None:
         restarts = self._context.restarts
         at_first = self._memory.under_way["started"]
@@ -203,8 +203,8 @@ class Run:
             restarted = mark != started[unit]
             loaded = on_disk if restarted else self._found
             stale = any(not drift.same(p, left[p], loaded[p]) for p in paths.read_by(unit))
-            # One that started while an interrupted run's files were half made may have anything.
-            stale |= not restarted and mark != at_first[unit]
+            # One that something else started while the files were half made may have anything.
+            stale |= (unit in passed_over or not restarted) and mark != at_first[unit]
             if unit == self._kubelet:
                 unseen = not self._script.recognised and bool(self._memory.fingerprint)
                 stale |= unseen and not restarted
