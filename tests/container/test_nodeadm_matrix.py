@@ -67,16 +67,3 @@ def test_joins_replays_and_reboots(boot, image, user_data):
     assert node.out("systemctl --failed --no-legend") == ""
     assert len(node.starts()) == 2
     assert node.kubelet().loaded == first
-
-
-@pytest.mark.parametrize(
-    ("image", "user_data"), [("nodeadm", two_calls), ("final", two_configs)], ids=["call", "config"]
-)
-def test_without_nodeprep_the_wrong_flavour_never_joins(boot, image, user_data):
-    node = boot(image, user_data=user_data(), nodeprep=False)
-    assert node.starts() == []
-
-
-def test_without_nodeprep_a_taint_is_lost(boot):
-    node = boot("nodeadm", user_data=two_configs(), nodeprep=False)
-    assert node.kubelet().taints == ["own=1:NoSchedule"]

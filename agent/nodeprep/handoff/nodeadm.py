@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Iterator
+from typing import Iterable, Iterator
 
 from nodeprep.cluster import containerd
 from nodeprep.cluster.convert import to_nodeconfig
@@ -73,7 +73,8 @@ class _ConfigUnitStep(Step):
             path = _CONFIG_OVERRIDE_THIS_BOOT
             if not files.exists(path):
                 yield Change(f"write {path}", partial(files.write, path, text), reload=True)
-        yield from context.owned.release_unheld(context)
+        wanted = self._has_input and not self._is_usable
+        yield from _remove(context, [] if wanted else [supply.CONFIG_OVERRIDE])
         if context.slot == slots.EARLY:
             # Now, because the unit starts next even if a later step fails.
             yield from context.restarts.changes([])
@@ -111,6 +112,7 @@ class _ConfigStep(Step):
         context.redact.add(request.secrets() if drop_ins else ())
         if not request.name:
             _explain_no_cluster(context, request)
+            yield from _remove(context, supply.CONFIG_PATHS)
             return
         if drop_ins:
             context.request = request
@@ -119,8 +121,10 @@ class _ConfigStep(Step):
             from nodeprep.handoff.nodeadm_lookup import complete
 
             complete(context, request)
-        _add_containerd_config(context, request)
+        _add_containerd_file(context, request)
+        # With no fragment but nodeprep's own, a replay needs no TOML parser.
         version = _containerd_version(context, request)
+        _add_registry_directory(context, request, version)
         stock = [*self._native, *drop_ins] if self._native else []
         if context.needs.owns_instance_store and not stock:
             # nodeadm would only call back into nodeprep, which has set the disks up by now.
@@ -137,6 +141,7 @@ class _ConfigStep(Step):
         for path, text in chosen.files.items():
             mode = 0o644 if path == supply.RUN_OVERRIDE else 0o600
             yield from managed_file(context, path, text, mode=mode)
+        yield from _remove(context, (p for p in supply.CONFIG_PATHS if p not in chosen.files))
 
     def _remarks(
         self, request: Request, drop_ins: list[NodeConfig], version: int | None
@@ -150,6 +155,14 @@ class _ConfigStep(Step):
         for field in () if self._reads_drop_ins else _NEWER_FIELDS:
             if lookup(request.spec, *field.split(".")):
                 yield f"this image's nodeadm may be too old for spec.{field}, and then ignores it"
+
+
+def _remove(context: Context, paths: Iterable[str]) -> Iterator[Change]:
+    """With or without a record of them: left in an image, they would join the wrong cluster."""
+    yield from context.owned.release_unheld(context)
+    files = context.host.files
+    for path in filter(files.exists, paths):
+        yield Change(f"remove {path}", partial(files.remove, path), reload=path.endswith(".conf"))
 
 
 def _without_local_disks(request: Request) -> Request:
@@ -185,7 +198,7 @@ def _drop_ins(files: Files) -> list[NodeConfig]:
     return configs
 
 
-def _add_containerd_config(context: Context, request: Request) -> None:
+def _add_containerd_file(context: Context, request: Request) -> None:
     path = request.options.pop("CONTAINERD_CONFIG_FILE", None)
     if path:
         text = context.host.files.read_text(path)
@@ -197,8 +210,11 @@ def _add_containerd_config(context: Context, request: Request) -> None:
             take(table, *key)
         request.containerd_fragments.append((containerd.dump_toml(table), path))
         context.note(f"{path} is merged over nodeadm's containerd config, and does not replace it")
+
+
+def _add_registry_directory(context: Context, request: Request, version: int | None) -> None:
     if context.needs.registry_directory:
-        names = _containerd_version(context, request) or _newest_config_version(context)
+        names = version or _newest_config_version(context)
         plugin = containerd.IMAGES if names == 3 else containerd.CRI
         directory = context.needs.registry_directory
         fragment = f'[plugins."{plugin}".registry]\nconfig_path = "{directory}"\n'

@@ -26,9 +26,12 @@ from nodeprep.handoff.nodeadm_supply import (
     RUN_UNIT,
     Supply,
 )
+from nodeprep.host.program import EXECUTABLE, SOURCE_ROOT
 from nodeprep.host.systemd import Unit
 
 _CLOUD_FINAL = "cloud-final.service"
+_JOINED_THIS_BOOT = "nodeprep-joined-once.service"
+_JOINED_UNITS = (slots.JOINED_UNIT, _JOINED_THIS_BOOT)
 # nodeadm gives EC2 ten minutes to name the node, and then polls the daemons without a limit.
 _NODEADM_SECONDS = 900.0
 _POLL_SECONDS = 0.2
@@ -83,6 +86,7 @@ class _Start:
         registration.remember_running(self.context, self.handover.request)
         yield from self.context.restarts.changes([])
         if self.systemd.unit(RUN_UNIT).started:
+            self._release()
             self._let_run_unit_finish()
         queued = _has_job(self.systemd.unit(RUN_UNIT))
         if self.systemd.unit(KUBELET).started and (self.supply.files or not queued):
@@ -102,9 +106,9 @@ class _Start:
             raise Skipped(f"{RUN_UNIT} is starting the node")
         if self.resupplied:
             Applied("", {}, []).save(self.files)
-        if _has_job(self.systemd.unit(slots.JOINED_UNIT)):
+        if any(_has_job(self.systemd.unit(name)) for name in _JOINED_UNITS):
             # Waiting could deadlock: nodeadm may call a hooked script, which needs the run lock.
-            raise Skipped(f"{RUN_UNIT} is starting the node; {slots.JOINED_UNIT} does the rest")
+            raise Skipped(f"{RUN_UNIT} is starting the node; the joined slot does the rest")
         self.context.progress(f"waiting for {RUN_UNIT} to end")
         deadline = time.monotonic() + _NODEADM_SECONDS
         while self.systemd.unit(RUN_UNIT, fresh=True).started:
@@ -128,11 +132,32 @@ class _Start:
         if at_once:
             yield Change(f"start the node through {RUN_UNIT}", self._start_run_unit_now)
             self._record()
-        elif queued:
+            return
+        if queued:
             self.context.note(f"{RUN_UNIT} starts the node when cloud-init has ended")
         else:
             queue = partial(self.systemd.control, "start", RUN_UNIT, wait=False)
             yield Change(f"queue {RUN_UNIT}, which starts the node after cloud-init", queue)
+        if not any(_has_job(self.systemd.unit(name)) for name in _JOINED_UNITS):
+            yield Change("queue the joined slot for this boot", self._queue_joined_slot)
+
+    def _queue_joined_slot(self) -> None:
+        """Without `nodeprep install` no unit would note the join, or run afterJoin commands."""
+        import sys
+
+        program = [EXECUTABLE]
+        if not self.files.exists(EXECUTABLE):
+            program = [f"--setenv=PYTHONPATH={SOURCE_ROOT}", sys.executable, "-m", "nodeprep"]
+        properties = [
+            "Type=oneshot",
+            "KillMode=process",
+            "SyslogIdentifier=nodeprep",
+            f"After={RUN_UNIT}",
+            f"ConditionPathExists=!{gate.PATH}",
+        ]
+        options = ["--no-block", "--collect", f"--unit={_JOINED_THIS_BOOT}"]
+        options += [f"--property={each}" for each in properties]
+        self.context.host.processes.run(["systemd-run", *options, *program, "boot", slots.JOINED])
 
     def _caller_expects_kubelet(self) -> bool:
         """A script written for bootstrap.sh goes on to use the daemons, and may wait for them."""

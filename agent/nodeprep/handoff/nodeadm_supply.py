@@ -27,7 +27,8 @@ WHOLE = "/etc/eks/nodeprep/nodeconfig.json"
 RUN_OVERRIDE = f"/etc/systemd/system/{RUN_UNIT}.d/90-nodeprep-config.conf"
 CONFIG_OVERRIDE = f"/etc/systemd/system/{CONFIG_UNIT}.d/90-nodeprep-config.conf"
 # These name one instance's cluster, so they have no place in an image.
-SUPPLIED_PATHS = (ADDITIONS, WHOLE, RUN_OVERRIDE, CONFIG_OVERRIDE)
+CONFIG_PATHS = (ADDITIONS, RUN_OVERRIDE, WHOLE)
+SUPPLIED_PATHS = (*CONFIG_PATHS, CONFIG_OVERRIDE)
 
 RUN_OVERRIDE_TEXT = f"""\
 # Written by nodeprep: both of nodeadm's phases, on the merged configuration.
