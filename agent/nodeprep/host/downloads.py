@@ -80,7 +80,7 @@ def download(
 
 def shown(url: str) -> str:
     """The URL without its credentials or its query, which in a signed URL is a secret."""
-    return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0])
+    return re.split(r"[?#]", re.sub(r"^(\w+://)?[^/]*@", r"\1", url))[0]
 
 
 def proxy_for(url: str, variables: Mapping[str, str]) -> str | None:

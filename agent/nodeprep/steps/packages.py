@@ -24,7 +24,7 @@ KEY = Key(
             )
         )
     ),
-    "Packages to install, each as `name` or `name=version`. None is ever removed or upgraded.",
+    "Packages to install, each as `name` or `name=version`. None is ever removed.",
 )
 _INSTALLED = "installed"
 
