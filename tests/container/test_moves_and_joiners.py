@@ -6,6 +6,7 @@ from rigs.container import node_config
 from rigs.tree import document
 
 SOURCE = "/etc/eks/iptables-restore.service"
+TEMPLATE = "/etc/eks/containerd/containerd-config.toml"
 INSTALLED = "/etc/systemd/system/iptables-restore.service"
 
 
@@ -21,3 +22,18 @@ def test_a_move_never_takes_a_file_from_the_script(boot, moved_before):
     before = node.snapshot()
     node.run("nodeprep plan --check && nodeprep apply")
     assert before.changes(node.snapshot()) == []
+
+
+def test_a_file_that_the_script_fills_in_is_not_drift(boot):
+    node = boot("final")
+    stock = node.read(TEMPLATE)
+    node.write("/etc/nodeprep/config.d/cluster.yaml", node_config())
+    for remark in ("# one\n", "# two\n", ""):
+        files = [{"path": TEMPLATE, "content": stock + remark}] if remark else []
+        node.run("nodeprep apply -c -", input=document({"files": files}))
+        live = node.read("/etc/containerd/config.toml")
+        assert ("# one" in live, "# two" in live) == ("one" in remark, "two" in remark)
+        assert "SANDBOX_IMAGE" not in live
+        before = node.snapshot()
+        node.run("nodeprep plan --check && nodeprep apply")
+        assert before.changes(node.snapshot()) == []

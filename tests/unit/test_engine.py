@@ -111,6 +111,13 @@ def test_two_steps_that_would_fight_are_refused(root, other):
     assert message.count("input.yaml:") == 2
 
 
+def test_a_file_that_the_joiner_generates_is_refused_beside_a_cluster(root):
+    spec = {"files": files("/etc/kubernetes/kubelet/kubelet-config.json")}
+    cluster = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {cluster: {name: a}}\n"
+    assert "set spec.kubelet.config" in root.refuses(f"{document(spec)}---\n{cluster}")
+    assert root.apply(spec).report["changed"] == 1
+
+
 def test_a_chain_of_moves_is_refused(root):
     assert "both set /b" in root.refuses(
         {"moves": [{"from": "/a", "to": "/b"}, {"from": "/b", "to": "/c"}]}

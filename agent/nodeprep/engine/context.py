@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Callable
 
+from nodeprep.engine.joiner_edits import JoinerEdits
 from nodeprep.engine.ledger import Ledger
 from nodeprep.engine.ownership import Ownership, Undo
 from nodeprep.engine.records import Records
@@ -36,6 +37,7 @@ class Context:
         self.ledger = Ledger(records, in_memory=self.planning)
         self.restarts = Restarts(host, self.ledger, self.boot, self.note)
         self.owned = Ownership(self.ledger, records, undo)
+        self.joiner_edits = JoinerEdits(host.files, self.ledger)
         self.needs = Needs()
         self.redact = Redactor()
         # The merged join request, where the inputs describe a cluster.

@@ -9,6 +9,7 @@ from typing import Callable, Sequence
 
 from nodeprep.config.errors import NodeprepError, describe
 from nodeprep.engine.context import Context
+from nodeprep.engine.joiner_edits import refuse_generated_files
 from nodeprep.engine.ordering import arrange
 from nodeprep.engine.report import CHANGED, FAILED, SKIPPED, UNCHANGED, UNKNOWN, Report, StepResult
 from nodeprep.engine.restarts import RestartStep
@@ -27,6 +28,8 @@ def run_steps(
     debug: bool = False,
 ) -> Report:
     """`steps` are all that the inputs ask for; a boot slot `selects` those that it runs."""
+    if context.request and context.request.name:
+        refuse_generated_files(steps)
     everything = [*context.owned.removals(steps), *steps, RestartStep()]
     ordered, mounted_by = arrange(everything, context.host.files)
     for step in steps:
@@ -95,6 +98,8 @@ def _run_step(
             _make(context, change)
             made.append(change)
             status = CHANGED
+            if step.phase == Phase.HANDOFF and not context.planning:
+                context.joiner_edits.record()
     except Skipped as skipped:
         status, reason = CHANGED if made else SKIPPED, str(skipped)
     except Unknown as unknown:

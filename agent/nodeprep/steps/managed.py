@@ -68,7 +68,9 @@ def managed_file(
         uid, gid = max(uid, 0), max(gid, 0)
     wanted = content if isinstance(content, Download) else as_bytes(content)
     same = status is not None and _holds(context, path, wanted)
-    if same and status and has_attributes(status, mode, uid, gid):
+    if context.joiner_edits.watch(path, partial(_sha256, wanted)):
+        context.note("the hand-off has rewritten it, and its version stays")
+    elif same and status and has_attributes(status, mode, uid, gid):
         if claim:
             context.owned.record(path, {**claim, "restarts": list(restarts)})
     else:
@@ -76,7 +78,7 @@ def managed_file(
         claim = claim or first_claim(context, path, status, undo)
         # A kill may fall on either side of the write, so both contents count as nodeprep's.
         written = [name for name in claim.get("written", []) if name == found]
-        written.append(wanted.sha256 if isinstance(wanted, Download) else digest(wanted))
+        written.append(_sha256(wanted))
         shown = not secret and mode & stat.S_IROTH and (not status or status.st_mode & stat.S_IROTH)
         own_label = label if files.selinux.enabled else None
         write = partial(files.write, path, mode=mode, uid=uid, gid=gid, label=own_label)
@@ -106,7 +108,8 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
     status = files.stat(path, follow=False)
     is_file = status is not None and stat.S_ISREG(status.st_mode)
     found = digest(files.chunks(path)) if is_file else None
-    if (status and not is_file) or found not in (None, *claim["written"], *claim.get("kept", ())):
+    known = [*claim["written"], *claim.get("kept", ()), *context.joiner_edits.edited_digests(path)]
+    if (status and not is_file) or found not in (None, *known):
         context.note(f"{path} stays, because someone has changed it since nodeprep wrote it")
     elif "original" in claim:
         yield from put_back(context, claim, same=found == claim["kept"][0])
@@ -115,6 +118,7 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
             f"remove {path}", path, partial(files.remove, path), restarts=claim["restarts"]
         )
     forget_label(context, path)
+    context.joiner_edits.forget(path)
     yield from prune(context, os.path.dirname(path))
 
 
@@ -225,6 +229,10 @@ def labelled(context: Context, path: str, kind: int, label: str | None) -> Itera
 
 def forget_label(context: Context, path: str) -> None:
     context.ledger.set("labels", path, None, flush=False)
+
+
+def _sha256(wanted: bytes | Download) -> str:
+    return wanted.sha256 if isinstance(wanted, Download) else digest(wanted)
 
 
 def _holds(context: Context, path: str, wanted: bytes | Download) -> bool:
