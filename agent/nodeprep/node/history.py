@@ -14,8 +14,9 @@ from nodeprep.config.errors import NodeprepError, describe
 from nodeprep.engine.context import Context
 from nodeprep.engine.records import DIRECTORY, Records
 from nodeprep.engine.report import CHANGED, FAILED, UNCHANGED, Report
-from nodeprep.handoff.slots import LATE
+from nodeprep.handoff.slots import EARLY
 from nodeprep.node import metrics
+from nodeprep.node.slots import DISKS
 
 Run = Dict[str, Any]
 
@@ -48,7 +49,7 @@ def runs(records: Records, outcomes: tuple[str, ...] = _OUTCOMES) -> Iterator[Ru
 
 def speaks_for_node(run: Run) -> bool:
     """A slot that runs only some steps can show that something is wrong, not that all is well."""
-    return not run["ok"] or run["slot"] in ("", LATE)
+    return not run["ok"] or run["slot"] not in (EARLY, DISKS)
 
 
 def latest(records: Records) -> Run | None:
