@@ -6,8 +6,9 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
+from nodeprep.cluster.quoting import quote_word
 from rigs import soak
-from rigs.container import OTHER_ENDPOINT, node_config
+from rigs.container import OTHER_ENDPOINT, bootstrap_call, node_config
 from rigs.container.machine import unavailable
 from rigs.container.node import Node
 
@@ -58,6 +59,7 @@ def test_a_change_restarts_only_its_daemon_and_a_replay_nothing(node):
     before = node.snapshot()
     plan = node.run("nodeprep plan --check --name test -c -", input=partial(**spec), check=False)
     assert plan.returncode == 1, plan.stderr
+    assert "+kubelet.config.maxPods: 33" in plan.stdout
     assert before.changes(node.snapshot()) == []
     with restarts(node, kubelet=1):
         assert "kubectl label node" in apply(node, partial(**spec)).stdout
@@ -110,6 +112,15 @@ def test_registries_get_their_config_path_and_version_3_names_are_converted(node
     assert "max_concurrent_downloads = 9" in dump
 
 
+@pytest.mark.parametrize("image", ["nodeadm", "final"])
+def test_a_flags_text_reaches_kubelet_through_systemd_as_it_is(boot, image):
+    words = ['--a=it\'s "x" $HOME %H %% \\n \\', "--b=x<5%,y<1%", "--c=${PATH};#"]
+    node = boot(image)
+    document = node_config(kubelet={"flags": [quote_word(word) for word in words]})
+    apply(node, document)
+    assert node.kubelet().argv[-3:] == words
+
+
 def test_a_dropped_environment_leaves_the_daemon(boot):
     node = boot("nodeadm", prepare="nodeprep install")
     apply(node, node_config(instance={"environment": {"kubelet": {"API_TOKEN": "hush"}}}))
@@ -153,3 +164,17 @@ def test_a_run_killed_at_any_mutation_is_finished_by_the_next(node):
     apply(node, partial())
     assert running() == original
     assert OTHER_ENDPOINT not in node.read("/var/lib/kubelet/kubeconfig")
+
+
+def test_an_ipv6_call_with_a_containerd_file_joins_without_a_lookup(boot):
+    text = CRI + 'sandbox_image = "SANDBOX_IMAGE"\nmax_concurrent_downloads = 5\n'
+    node = boot("nodeadm", prepare="nodeprep install --hook-bootstrap", files={"/own.toml": text})
+    network = ["--ip-family", "ipv6", "--dns-cluster-ip", "fd30:1c53::a"]
+    call = bootstrap_call(*network, "--containerd-config-file", "/own.toml")
+    assert "fd30:1c53::/108 is worked out from the DNS address" in node.out(call)
+    assert ":" in node.kubelet().flag("--node-ip")
+    loaded = node.starts("containerd")[-1].files[CONTAINERD_CONFIG]
+    assert "max_concurrent_downloads = 5" in loaded and "localhost/kubernetes/pause" in loaded
+    before = node.snapshot()
+    node.run(call)
+    assert before.changes(node.snapshot()) == []

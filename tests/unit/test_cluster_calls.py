@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from nodeprep.cluster import checks
 from nodeprep.cluster.calls import FLAGS, Call, parse_call
 from nodeprep.cluster.labels import Taint, label_problem, taint_problem
-from nodeprep.cluster.quoting import quote_word, read_extra_args, split_words, write_extra_args
+from nodeprep.cluster.quoting import quote_word, read_extra_args, read_flags_entry, write_extra_args
 from nodeprep.config.errors import InputError
 from rigs.certificate import outline_ca
 
@@ -147,7 +147,7 @@ def test_kubelet_flags_in_every_spelling():
 
 @given(st.lists(st.text("ab %'\"\\=$,;nH", max_size=8), max_size=4))
 def test_words_survive_both_joiners_quoting(words):
-    assert split_words(" ".join(map(quote_word, words))) == words
+    assert read_flags_entry(" ".join(map(quote_word, words))) == words
     assert read_extra_args(write_extra_args(words)) == words
 
 

@@ -11,6 +11,7 @@ from nodeprep.cluster import containerd
 from nodeprep.cluster.calls import FLAGS, parse_call
 from nodeprep.cluster.convert import cidr_from_dns, to_bootstrap, to_nodeconfig
 from nodeprep.cluster.nodeconfig import nodeconfig_problems, parse_nodeconfig
+from nodeprep.cluster.quoting import quote_word
 from nodeprep.cluster.request import merge
 from nodeprep.config.errors import InputError
 from nodeprep.config.loader import load_documents
@@ -215,6 +216,9 @@ def test_secrets_are_listed_and_never_shown():
     request = merge([with_secrets(1), with_secrets(2)])
     assert request.secrets() == ["pw1@x", "pw2@x", "token1", "token2", "toml1", "toml2"]
     shown = "\n".join(map(str, [*request.winners.values(), *to_bootstrap(request).gaps]))
+    whole = nodeadm_supply.choose(request, [], reads_drop_ins=True, containerd_version=None)
+    shown += nodeadm_supply.outline(whole.files[nodeadm_supply.WHOLE].encode()).decode()
+    assert "instance.environment.default.API_TOKEN: (not shown)\n" in shown
     assert [secret for secret in request.secrets() if secret in shown] == []
 
 
@@ -282,8 +286,9 @@ WORDS = st.text("ab1", min_size=1, max_size=3)
 )
 def test_there_and_back_keeps_every_value(labels, tainted, text, pods):
     listed = [{"key": k, "value": v, "effect": "NoSchedule"} for k, v in tainted.items()]
-    escaped = "".join("\\" + character for character in text)
-    flags = [f"--node-labels={key}={value}" for key, value in labels.items()] + [f"--x={escaped}"]
+    flags = [f"--node-labels={key}={value}" for key, value in labels.items()] + [
+        quote_word(f"--x={text}")
+    ]
     kubelet = {"config": {"maxPods": pods, "registerWithTaints": listed}, "flags": flags}
     first = merge([config(cluster=CLUSTER, kubelet=kubelet)])
     there = to_bootstrap(first)

@@ -9,7 +9,7 @@ from nodeprep.cluster.calls import option_problem
 from nodeprep.cluster.kubelet import MAX_PODS_LIMIT, KubeletArgs
 from nodeprep.cluster.labels import Taint
 from nodeprep.cluster.problems import Problem, quoted, refuse_fatal
-from nodeprep.cluster.quoting import split_words
+from nodeprep.cluster.quoting import read_flags_entry
 from nodeprep.cluster.tables import Table, lookup, merged, take
 from nodeprep.config.errors import InputError, nearest
 from nodeprep.config.nodes import Node
@@ -164,7 +164,7 @@ class NodeConfig:
         if take(self.rest, "kubelet", "flags") and flags:
             entries = [entry for entry in flags.value if isinstance(entry.value, str)]
             self.problems += self.kubelet.read_located(
-                [(word, entry.where) for entry in entries for word in split_words(entry.value)]
+                [(word, entry.where) for entry in entries for word in read_flags_entry(entry.value)]
             )
 
     def _read_instance(self) -> None:

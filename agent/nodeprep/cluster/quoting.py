@@ -1,7 +1,8 @@
 """How kubelet's arguments pass through systemd, in both directions.
 
 Both joiners put the arguments in one variable, which systemd splits into words. bootstrap.sh
-adds a layer: it pastes them, unescaped, into a single-quoted `Environment=` line.
+pastes them, unescaped, into a single-quoted `Environment=` line, and nodeadm into an
+`EnvironmentFile`. Either is one more layer for a backslash to get through.
 """
 
 from __future__ import annotations
@@ -39,11 +40,21 @@ def split_words(text: str) -> list[str]:
     return words if word is None else [*words, "".join(word)]
 
 
-def quote_word(word: str, quote: str = "'") -> str:
+def _quoted(word: str, quote: str) -> str:
     """The text that `split_words` reads as this one word."""
     if word and not any(character in word for character in _WHITESPACE + "\"'\\"):
         return word
     return quote + word.replace("\\", "\\\\").replace(quote, "\\" + quote) + quote
+
+
+def read_flags_entry(text: str) -> list[str]:
+    """The words that an entry of a NodeConfig's `kubelet.flags` stands for."""
+    return split_words(re.sub(r"\\(.)", r"\1", text) if "\\" in text else text)
+
+
+def quote_word(word: str) -> str:
+    """The entry of a NodeConfig's `kubelet.flags` with which kubelet gets this one word."""
+    return _quoted(word, "'").replace("\\", "\\\\")
 
 
 def read_extra_args(text: str) -> list[str]:
@@ -55,7 +66,7 @@ def read_extra_args(text: str) -> list[str]:
 
 def write_extra_args(words: Iterable[str]) -> str:
     """The value of `--kubelet-extra-args` with which kubelet gets exactly these words."""
-    text = " ".join(quote_word(word, '"') for word in words)
+    text = " ".join(_quoted(word, '"') for word in words)
     text = text.replace("\\", "\\\\").replace("'", "\\'")
     if "%" in text:
         # systemd leaves `5%,` alone, and so do we: it is common in eviction thresholds.

@@ -24,7 +24,8 @@ _HIDDEN_SETTINGS = (
     "kubelet --manifest-url",
     "kubelet.config.staticPodURL",
     "instance.environment",
-    "containerd.baseRuntimeSpec",
+    "containerd.",
+    "cluster.certificateAuthority",
 )
 
 
@@ -153,10 +154,10 @@ class Request:
         return sorted({secret for source in self.sources for secret in secrets_of(source)})
 
     def _record(self, setting: str, value: Any, source: str) -> None:
-        shown = _shown(setting, value)
-        winner, earlier = Winner(setting, shown, source), self.winners.get(setting)
+        text = shown(setting, value)
+        winner, earlier = Winner(setting, text, source), self.winners.get(setting)
         if earlier:
-            winner.overridden = [loser for loser in earlier.overridden if loser != (shown, source)]
+            winner.overridden = [loser for loser in earlier.overridden if loser != (text, source)]
             if self._values[setting] != value:
                 winner.overridden.append((earlier.value, earlier.source))
         self.winners[setting] = winner
@@ -221,7 +222,8 @@ def _generated(sources: Iterable[Source]) -> list[Source]:
     return calls[-1:]
 
 
-def _shown(setting: str, value: Any) -> str:
+def shown(setting: str, value: Any) -> str:
+    """A setting's value on one line, unless it is bulky or may be secret."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if setting.startswith(_HIDDEN_SETTINGS) or ("@" in text and "://" in text):
         return _HIDDEN

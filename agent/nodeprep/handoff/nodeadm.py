@@ -21,7 +21,7 @@ from nodeprep.handoff import nodeadm_supply as supply
 from nodeprep.handoff.nodeadm_outputs import DAEMONS
 from nodeprep.handoff.nodeadm_start import Handover, StartStep
 from nodeprep.host.files import Files
-from nodeprep.steps.managed import managed_file
+from nodeprep.steps.managed import diff, managed_file
 
 # The same as `supply.CONFIG_OVERRIDE`, for a boot in which no call has been made yet.
 _CONFIG_OVERRIDE_THIS_BOOT = supply.CONFIG_OVERRIDE.replace("/etc/", "/run/", 1)
@@ -139,8 +139,7 @@ class _ConfigStep(Step):
             context.note(line)
         self._handover.prepare(request, chosen, stock, self.id)
         for path, text in chosen.files.items():
-            mode = 0o644 if path == supply.RUN_OVERRIDE else 0o600
-            yield from managed_file(context, path, text, mode=mode)
+            yield from _write(context, path, text)
         yield from _remove(context, (p for p in supply.CONFIG_PATHS if p not in chosen.files))
 
     def _remarks(
@@ -155,6 +154,15 @@ class _ConfigStep(Step):
         for field in () if self._reads_drop_ins else _NEWER_FIELDS:
             if lookup(request.spec, *field.split(".")):
                 yield f"this image's nodeadm may be too old for spec.{field}, and then ignores it"
+
+
+def _write(context: Context, path: str, text: str) -> Iterator[Change]:
+    is_private = path != supply.RUN_OVERRIDE
+    for change in managed_file(context, path, text, mode=0o600 if is_private else 0o644):
+        if is_private and context.planning:
+            old, new = supply.outline(context.host.files.read(path)), supply.outline(text.encode())
+            change.diff = diff(path, old, new or b"")
+        yield change
 
 
 def _remove(context: Context, paths: Iterable[str]) -> Iterator[Change]:

@@ -6,7 +6,7 @@ import json
 from typing import Any, Iterable
 
 from nodeprep.cluster.kubelet import KubeletArgs, render_flags
-from nodeprep.cluster.quoting import split_words
+from nodeprep.cluster.quoting import read_flags_entry
 from nodeprep.cluster.tables import Table, lookup
 from nodeprep.config.errors import Where
 from nodeprep.engine.records import digest
@@ -89,7 +89,7 @@ def kubelet_arguments(files: Files) -> KubeletArgs:
     if len(text) > 1 and text[0] == text[-1] == '"':
         text = text[1:-1]
     arguments = KubeletArgs()
-    arguments.read(split_words(text), Where(KUBELET_ENVIRONMENT))
+    arguments.read(read_flags_entry(text), Where(KUBELET_ENVIRONMENT))
     return arguments
 
 

@@ -13,7 +13,7 @@ from nodeprep.cluster.convert import to_nodeconfig
 from nodeprep.cluster.kubelet import LIST_FLAGS, render_flags
 from nodeprep.cluster.nodeconfig import API_VERSION, NodeConfig
 from nodeprep.cluster.quoting import quote_word
-from nodeprep.cluster.request import Request, merge
+from nodeprep.cluster.request import Request, merge, shown
 from nodeprep.cluster.tables import Table, leaves, lookup, put
 from nodeprep.handoff.slots import PROXY_ENVIRONMENT
 
@@ -76,6 +76,21 @@ def _text(spec: Table) -> str:
     # JSON is YAML, and means the same to every reader: `on`, `1e3` and `0644` stay text.
     document = {"apiVersion": API_VERSION, "kind": "NodeConfig", "spec": spec}
     return json.dumps(document, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+
+
+def outline(content: bytes | None) -> bytes | None:
+    """A supplied NodeConfig, one setting a line and without what may be secret, for a diff."""
+    try:
+        spec = dict(json.loads(content or b"")["spec"])
+    except (ValueError, TypeError, KeyError):
+        return None
+    lines = []
+    for path, value in leaves(spec):
+        name = ".".join(path)
+        for item in value if path == _FLAGS else [value]:
+            setting = "kubelet " + str(item).lstrip("'") if path == _FLAGS else name
+            lines.append(f"{name}: {shown(setting, item)}\n")
+    return "".join(lines).encode()
 
 
 def _additions(
