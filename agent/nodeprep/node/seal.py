@@ -10,6 +10,7 @@ from nodeprep.engine import ledger
 from nodeprep.engine.records import DIRECTORY, SECRETS_DIRECTORY, Records
 from nodeprep.engine.report import CHANGED, FAILED, SKIPPED, UNCHANGED, Report, StepResult
 from nodeprep.handoff import gate, image
+from nodeprep.handoff.nodeadm_supply import SUPPLIED_PATHS
 from nodeprep.host.files import Files
 from nodeprep.host.locks import RUN_DIRECTORY, run_lock
 from nodeprep.host.machine import Host
@@ -61,6 +62,7 @@ def _to_remove(host: Host) -> dict[str, list[str]]:
     return {
         # Mount units name this instance's filesystems.
         "storage": units.installed_files(host),
+        "nodeadm": list(SUPPLIED_PATHS),
         # Before the inputs: a run that found claims without inputs would undo the build's work.
         "ownership": [ledger.PATH],
         "records": within(DIRECTORY) + ([] if host.live else within(RUN_DIRECTORY)),

@@ -29,6 +29,7 @@ from nodeprep.node import layout
 # instance both clear records.
 MANIFEST = f"{LIBRARY}/installed.json"
 _FOREIGN = "foreign"
+_IPTABLES_LOCK = "/run/xtables.lock"
 
 
 class InstallProgram(Step):
@@ -70,6 +71,10 @@ class InstallProgram(Step):
         if launcher and not _holds(files, EXECUTABLE, launcher, 0o755):
             yield Change(f"write {EXECUTABLE}", partial(files.write, EXECUTABLE, launcher, 0o755))
         yield from _drop_earlier_builds(files, growing, wanted, build)
+        # A node that installs from its user-data joins before the tmpfiles entry is ever read.
+        if context.host.has_systemd and not files.stat(_IPTABLES_LOCK, follow=False):
+            create = partial(files.create_empty, _IPTABLES_LOCK, 0o600)
+            yield Change(f"create {_IPTABLES_LOCK}", create)
 
 
 class RemoveProgram(Step):

@@ -1,0 +1,1 @@
+from rigs.container.fixtures import *  # noqa: F403
