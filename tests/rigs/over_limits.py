@@ -56,11 +56,16 @@ CASES = {
     "YAML aliases": (lambda: _aliases(30), "100000 values"),
     "YAML aliases, part by part": (lambda: mime(*[_aliases(4)] * 1000), "100000 values"),
     "YAML aliases of long text": (lambda: _aliases(3, "a" * 500_000), "4194304 characters"),
+    "documents": (lambda: f"{NODEPREP}---\n" * 5000, "256 documents"),
     "shell words": (lambda: script("a|" * 500_000), "50000 words"),
     "shell quotes": (lambda: script("''" * 500_000), "8388608 characters"),
     "shell here-documents": (lambda: script("cat <<A " * 100_000), "50000 words"),
-    "shell nesting": (lambda: script("$(" * 500_000), "32 levels"),
-    "shell blocks": (lambda: script("if a; then " * 4000 + "b" + "; fi" * 4000), "32 levels"),
+    "shell nesting": (lambda: script("$(" * 500_000), "64 levels"),
+    "shell blocks": (lambda: script("if a; then " * 4000 + "b" + "; fi" * 4000), "64 levels"),
+    "shell that runs shell": (
+        lambda: script(*(f'f{n}() {{ a "$(f{n + 1})"; }}' for n in range(99)), "f0"),
+        "64 levels",
+    ),
     "shell commands": (
         lambda: script(*(f"f{n}() {{ {f'f{n + 1}; ' * 9}}}" for n in range(9)), "f0"),
         "10000 commands",

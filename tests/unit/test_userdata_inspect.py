@@ -82,6 +82,7 @@ CASES = {
         {**CALLED, "local_disks": "raid0"},
     ),
     "a relative path": (script("cd /etc/eks && ./bootstrap.sh demo"), CALLED),
+    "through su": (script(f"su -c '{JOIN}' root"), CALLED),
     "through nodeprep": (script("nodeprep bootstrap demo"), CALLED),
     "another program's bootstrap.sh": (script("/opt/app/bootstrap.sh demo"), NONE),
     "a file that is never run": (script("cat > /opt/j.sh <<EOF", JOIN, "EOF"), NONE),
@@ -149,6 +150,10 @@ CASES = {
             f"if x; then {ARGS} '--max-pods=9 --node-labels=a=1'", f"else {ARGS} --max-pods=9; fi"
         ),
         {**CALLED, "max_pods": 9, "unresolved": ["labels"]},
+    ),
+    "a variable in one arm": (
+        script(f"if x; then {JOIN}; else LOCAL_DISKS=mount {JOIN}; fi"),
+        {**CALLED, "unresolved": ["local_disks"]},
     ),
     "a later call of the same script replaces": (
         script(f"{ARGS} --node-labels=a=1", f"{ARGS} --node-labels=b=2"),
@@ -269,7 +274,9 @@ def test_it_runs_nothing(tmp_path):
     [
         (mime(script(JOIN), script(f"{BOOTSTRAP} other")), 2, "a node joins one cluster"),
         ("#cloud-config\nruncmd: [\n", 2, ":3: not valid YAML"),
-        ("", 2, "is empty"),
+        ("", 0, "is empty"),
+        (f"```yaml\n{CONFIG}```\n", 2, ":1: this is a Markdown code fence"),
+        (script(f"/opt/retry {JOIN}"), 0, "if retry runs bootstrap.sh, that call is not read"),
         ("some notes\n", 0, "is not read"),
         (script("echo 'open", JOIN), 0, ":2: a quote or an expansion that opens here"),
         (script(f"{JOIN} --use-max-pods=false"), 0, "bootstrap.sh ignores it"),

@@ -264,6 +264,12 @@ def test_rule(sample, tmp_path):
     assert findings(tmp_path, near_miss, *words) == []
 
 
+def test_the_manual_lists_exactly_these_rules():
+    manual = (REPOSITORY / "docs/lint.md").read_text()
+    first_cells = " ".join(re.findall(r"(?m)^\| (`[a-z][^|]*) \|", manual))
+    assert set(re.findall("`([a-z-]+)`", first_cells)) == {sample[0] for sample in SAMPLES}
+
+
 def test_findings_name_the_part_and_the_line(tmp_path):
     text = mime(
         script("cat > /opt/s <<'EOF'", "true", "mv /a /b", "EOF", "sh /opt/s"),

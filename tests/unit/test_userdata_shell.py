@@ -70,6 +70,13 @@ A=1; (A=2); A=3 true; echo | A=4; JOIN $A
 ----
 true || JOIN b; JOIN a; false && JOIN c; ! false && JOIN d; exit 0; JOIN e
 ----
+A=1 2>/dev/null && for i do :; done; JOIN $A
+----
+JOIN a\
+\
+b c\
+d 2>/dev/null
+----
 true && JOIN a 2>&1 | cat > /dev/null
 ----
 JOIN a > DIR/log 2>&1 b; > DIR/log JOIN c

@@ -12,8 +12,11 @@ from nodeprep.userdata import parts
 from nodeprep.userdata.boot import Boot
 from nodeprep.userdata.joins import KEYS, Summary
 from nodeprep.userdata.shell.values import shown
+from nodeprep.userdata.shell.world import BOOTSTRAP_SH
 
 EXAMPLES = ["nodeprep inspect user-data.txt", "base64 user-data.txt | nodeprep inspect - --json"]
+
+_NEVER_RUN_IT = ("echo", "printf", "cp", "mv", "cat", "diff", "[", "test")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -66,9 +69,14 @@ def _texts(key: str, value: Any) -> list[str]:
 
 def _warnings(boot: Boot, summary: Summary) -> Iterator[str]:
     """What may make the answer differ from what the author meant."""
+    if not boot.user_data.parts:
+        yield f"{boot.user_data.source}: is empty"
     for part in boot.user_data.parts:
         if part.kind == parts.OTHER and not boot.user_data.foreign:
             yield f"{part.where}: this is no script, cloud-config or document, and is not read"
+    for command in boot.trace.commands if not boot.calls else ():
+        if BOOTSTRAP_SH in command.argv[1:-1] and command.name not in _NEVER_RUN_IT:
+            yield f"{command.where}: if {command.name} runs bootstrap.sh, that call is not read"
     for config in boot.cloud_configs:
         yield from map(str, config.problems)
     for _, _, where, problem in boot.syntax_faults():

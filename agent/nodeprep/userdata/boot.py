@@ -88,8 +88,6 @@ class Boot:
         """For callers that need every part: raises the first error."""
         for _, error in self.errors:
             raise error
-        if not self.user_data.parts:
-            raise InputError("is empty", Where(self.user_data.source))
 
     def syntax_faults(self) -> Iterator[tuple[Script, str, Where, str]]:
         """Where bash would not read a script as its author meant: (script, name, place, text)."""

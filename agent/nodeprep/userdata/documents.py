@@ -20,6 +20,7 @@ NODEPREP_API_VERSION = "nodeprep/v1"
 NODECONFIG_API_VERSION = "node.eks.aws/v1alpha1"
 API_VERSIONS = {"NodePrep": NODEPREP_API_VERSION, "NodeConfig": NODECONFIG_API_VERSION}
 
+MAX_DOCUMENTS = 256
 MALFORMED = "the MIME document is malformed"
 
 _FAULT_NOTICES = {"outside-parts": "text outside any MIME part is not read"}
@@ -80,6 +81,7 @@ class Loader:
     """Loads the YAML of one input, and holds all its parts together to the loader's limits."""
 
     def __init__(self) -> None:
+        self._documents = 0
         self._values = 0
         self._characters = 0
 
@@ -107,6 +109,9 @@ class Loader:
 
     def documents(self, part: Part, whole: UserData) -> list[Document]:
         documents = [Document(kind_of(root), root) for root in self.load(part.text, part.where)]
+        self._documents += len(documents)
+        if self._documents > MAX_DOCUMENTS:
+            raise LimitError(f"over the limit of {MAX_DOCUMENTS} documents", part.where)
         if documents and documents[0].kind == "NodeConfig":
             documents[0].native = not why_nodeadm_skips(part, whole)
         return documents

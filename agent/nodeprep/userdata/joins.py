@@ -15,7 +15,7 @@ from nodeprep.config.nodes import Node
 from nodeprep.userdata.boot import Boot, Placed
 from nodeprep.userdata.parts import Part
 from nodeprep.userdata.shell.trace import Command
-from nodeprep.userdata.shell.values import UNKNOWN, blur_words
+from nodeprep.userdata.shell.values import UNKNOWN, blur, blur_words
 
 _CLUSTER_KEYS = ("name", "endpoint", "certificate_authority", "service_cidr")
 _KUBELET_KEYS = ("labels", "taints", "max_pods", "dns_ips")
@@ -200,10 +200,19 @@ def joins_of(boot: Boot) -> list[Join]:
     for group in alternatives(boot.calls):
         join = Join(group[0].trail[0][0].part, group[0].where)
         join.command = group[0]
-        join.read_call(reduce(blur_words, [call.call or [] for call in group]), group[0].environ)
+        join.read_call(reduce(blur_words, [call.call or [] for call in group]), _environ(group))
         joins.append(join)
     # nodeadm reads a written file after the user-data, wherever its part stands.
     return sorted(joins, key=lambda j: (bool(j.placed and j.placed.script), j.part.number))
+
+
+def _environ(calls: list[Command]) -> dict[str, str]:
+    """The variables of calls of which only one runs. Where they differ, they are unknown."""
+    environ = dict(calls[0].environ)
+    for call in calls[1:]:
+        for name in sorted({*environ, *call.environ}):
+            environ[name] = str(blur(environ.get(name), call.environ.get(name)))
+    return environ
 
 
 def alternatives(calls: list[Command]) -> list[list[Command]]:

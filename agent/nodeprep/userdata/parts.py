@@ -207,9 +207,13 @@ class _Reader:
         part.kind = _kind(part.content_type, part.text)
         blank = text[: len(text) - len(text.lstrip())]
         first_line = part.where.line + blank.count("\n")
+        if text.startswith("```", len(blank)):
+            problem = "this is a Markdown code fence; remove it and the one that closes it"
+            part.problem = InputError(problem, Where(part.where.source, first_line))
         if data.lstrip().split(b"\n", 1)[0].count(b"\r"):
             part.faults.append(("crlf", first_line))
-        elif b"\r\n" in data.rstrip():
+        # In MIME the last line end belongs to the boundary.
+        elif b"\r\n" in (data[:-1] if part.depth and not part.layers else data):
             before = data.count(b"\n", 0, data.index(b"\r\n"))
             part.faults.append(("crlf", part.where.line + before))
         if blank:
@@ -236,15 +240,13 @@ def _kind(content_type: str, text: str) -> str:
         return DOCUMENTS
     if content_type == "text/x-shellscript":
         return SCRIPT
-    # A script that lacks its #! line still shows what was meant.
-    if not content_type.startswith("text/x-") and _mentions_join(text):
-        return SCRIPT
     if "settings" in text and re.search(_BOTTLEROCKET, text):
         return BOTTLEROCKET
     lower = text.lower()
     if "<powershell>" in lower or "task: executescript" in lower or "start-eksbootstrap" in lower:
         return WINDOWS
-    return OTHER
+    # A script that lacks its #! line still shows what was meant.
+    return SCRIPT if not content_type.startswith("text/x-") and _mentions_join(text) else OTHER
 
 
 def _mentions_join(text: str) -> bool:

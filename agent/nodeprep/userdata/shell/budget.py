@@ -9,7 +9,7 @@ from nodeprep.userdata.decoding import LimitError
 
 MAX_TOKENS = 50_000
 MAX_COMMANDS = 10_000
-MAX_NESTING = 32
+MAX_NESTING = 64
 MAX_EXPANDED_CHARACTERS = 8 * 1024 * 1024
 # Handling a word at all costs about as much as copying this many characters.
 WORD_COST = 80

@@ -53,7 +53,8 @@ class Scanner:
         for start, cover in covers:
             pieces += [self.text[position:start], cover]
             position = start + len(cover)
-        return _UNUSUAL.sub("_", "".join(pieces) + self.text[position:])
+        mask = _UNUSUAL.sub("_", "".join(pieces) + self.text[position:])
+        return re.sub(r"(\bfor \w{1,40}) do\b", r"\1;do", mask)  # The grammar wants the `;`.
 
     def end_of(self, start: int, *, quoted: bool = False) -> int:
         """The offset past the quote, escape or expansion that opens at `start`."""
@@ -139,6 +140,12 @@ class Scanner:
                     self.heredocs[start] = pending[-1]
                     position = opening.end()
                     cover = "<" + "_" * (position - start - 1)
+            elif text.startswith("\\\n", start):
+                position = start + 2
+                while text.startswith("\\\n", position):
+                    position += 2
+                joins = not starts_word and text[position : position + 1] not in _SEPARATORS
+                cover = self._cover(start, position) if joins else " " * (position - start)
             elif mark != "<<<":
                 position = self.end_of(start)
                 cover = self._cover(start, position)
@@ -155,11 +162,7 @@ class Scanner:
         if text.startswith("%{", start) and length > 1:
             self.faults.append(("template", start))
             return " " * length
-        if text[start:end] == "\\\n":
-            before = text[start - 1 : start]
-            if before in _SEPARATORS or text[end : end + 1] in _SEPARATORS:
-                return "  "
-        elif text[start:end] == "\\ " and not text[end : end + 40].partition("\n")[0].strip():
+        if text[start:end] == "\\ " and not text[end : end + 40].partition("\n")[0].strip():
             self.faults.append(("space-after-backslash", start))
         elif text.startswith("((", start) and text[max(start - 9, 0) : start].split()[-1:] == [
             "for"

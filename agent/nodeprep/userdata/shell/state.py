@@ -94,7 +94,9 @@ class Shell:
         return {name: values[name] for name in names if isinstance(values.get(name), str)}
 
     def path(self, word: str) -> str:
-        return resolve(word, str(self.variables.values.get("PWD")))
+        folder = str(self.variables.values.get("PWD"))
+        self.world.budget.characters(len(folder) + len(word))
+        return resolve(word, folder)
 
     def text_here(self, text: str) -> Script:
         """Text that the current command makes."""

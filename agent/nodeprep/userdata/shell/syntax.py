@@ -10,7 +10,7 @@ from nodeprep.config.errors import InputError
 from nodeprep.userdata.shell.budget import Budget
 from nodeprep.userdata.shell.scanner import Heredoc, Scanner
 
-_TOKEN = re.compile(r"[^\s|&;<>()]+|[|&;<>()]")
+_TOKEN = re.compile(r"[^\s|&;<>(){}[\]]+|\S")
 _FIELD = re.compile(r"\S+")
 _CHUNK = 512
 _SIMPLE = {
@@ -99,8 +99,9 @@ def parse(text: str, budget: Budget) -> Program:
     root = _tree(mask.encode() + b"\n", budget).root_node
     statements = _Converter(text, mask, scanner, budget).statements(root.children)
     faults = scanner.faults
-    if root.has_error and not faults:
-        faults.append(("syntax", min(_first_error(root), len(text))))
+    error = _first_error(root) if root.has_error and not faults else None
+    if error is not None:
+        faults.append(("syntax", min(error, len(text))))
     return Program(statements, list(scanner.heredocs.values()), faults)
 
 
@@ -134,11 +135,13 @@ def _parser() -> Any:
     return _parsers[0]
 
 
-def _first_error(node: Any) -> int:
+def _first_error(node: Any) -> int | None:
     while node.type != "ERROR":
         child = next((child for child in node.children if child.has_error), None)
         if child is None:
             break
+        if child.type == "command_name" and node.children[0].type == "variable_assignment":
+            return None  # `a=1 2>file` needs no command, though the grammar misses one.
         node = child
     stray = (child for child in node.children if child.type not in _STATEMENTS | {";", "&"})
     return int(next(stray, node).start_byte)

@@ -42,6 +42,9 @@ class Invocation:
 
     def _unwrap(self, name: str) -> bool:
         argv = self.argv
+        if name in ("su", "runuser") and "-c" in argv[:-1]:
+            self.argv, self.wrapped = ["sh", "-c", argv[argv.index("-c") + 1]], True
+            return False
         if name not in _WRAPPERS or (name == "command" and argv[1:2] in (["-v"], ["-V"])):
             return False
         with_value, skipped = _WRAPPERS[name]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 
 from nodeprep.config.errors import Where
 from nodeprep.userdata import parts
@@ -28,6 +29,8 @@ class Edits:
         self.number = 0
         self.variables: list[str] = []
         self._changes: dict[int, tuple[int, str]] = {}
+        heredocs = script.program.heredocs if script.program else []
+        self._heredocs = sorted((each.position, each.end) for each in heredocs)
         self._removed: set[int] = set()
 
     def replace(self, start: int, end: int, text: str) -> None:
@@ -36,9 +39,9 @@ class Edits:
 
     def end_of(self, statement: Statement) -> int:
         """Past a top-level statement and the bodies of its here-documents."""
-        heredocs = self.script.program.heredocs if self.script.program else []
-        ends = [each.end for each in heredocs if statement.start <= each.position < statement.end]
-        return max([statement.end, *ends])
+        index = bisect_left(self._heredocs, (statement.end, 0)) - 1
+        position, end = self._heredocs[index] if index >= 0 else (-1, 0)
+        return max(statement.end, end) if position >= statement.start else statement.end
 
     def stands_alone(self, statement: Statement) -> bool:
         text = self.script.text

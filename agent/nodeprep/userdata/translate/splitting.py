@@ -33,6 +33,10 @@ def defer_later_commands(draft: Draft) -> None:
             problem = "this shares a block with the call, so it would now run before the join"
             advice = "move it below that block, or into a NodePrep command with phase: afterJoin"
             draft.lose(command.where, f"{problem}; {advice}")
+    for command in boot.trace.commands[: boot.calls[-1].index]:
+        if command.name == "trap" and {"EXIT", "ERR", "0"} & set(command.argv[2:]):
+            note = "this trap now fires before the join, and does not see whether it worked"
+            draft.notes.append(f"{command.where}: {note}")
     number = 0
     for started in boot.started[boot.started.index(boot.calls[0].trail[0][0]) :]:
         if started.key == ("part", 0) and not is_shell_script(started.text):

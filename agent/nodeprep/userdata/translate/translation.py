@@ -57,6 +57,8 @@ def translate(
     if boot.user_data.foreign:
         problem = f"is {boot.user_data.foreign} user-data, which can't be translated"
         raise InputError(problem, Where(source))
+    if not boot.user_data.parts:
+        raise InputError("is empty", Where(source))
     boot.refuse_unreadable()
     carried = _carry_kubelet_settings(boot) if target == "nodeconfig" else []
     summary = Summary(boot)
