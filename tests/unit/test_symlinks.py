@@ -61,3 +61,9 @@ def test_files_follow_a_link_that_is_repointed(tmp_path):
         }
 
     check_step(tmp_path, spec(1), spec(2), lambda root: root.write("/opt/releases/1/config", ""))
+
+
+def test_a_link_takes_the_place_of_a_directory_that_nodeprep_made_in_passing(tmp_path):
+    plain = {"files": [{"path": "/opt/current/etc/config", "content": "x"}]}
+    linked = {**plain, "symlinks": [{"path": "/opt/current", "target": "release"}]}
+    check_step(tmp_path, plain, linked, lambda root: root.write("/opt/current/etc/config", ""))

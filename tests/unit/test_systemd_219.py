@@ -69,12 +69,15 @@ def unknown(used):
 def test_the_project_uses_only_what_systemd_219_has():
     used = set()
     for path in (REPOSITORY / "agent").rglob("*.py"):
-        used.update(used_in_source(path.read_bytes()))
+        # No image with nodeadm has a systemd older than 252.
+        if not path.match("handoff/nodeadm*"):
+            used.update(used_in_source(path.read_bytes()))
     shipped = [*(REPOSITORY / "systemd").rglob("*"), *(REPOSITORY / "packaging/examples").iterdir()]
     for path in filter(Path.is_file, [*shipped, REPOSITORY / "rpm.spec"]):
         used.update(used_in_text(path.read_text(encoding="utf-8")))
     assert {group for group, _ in used} == set(KNOWN)
-    assert unknown(used) == set()
+    # systemd leaves out a property that it lacks, and doctor does without this one.
+    assert unknown(used) <= {("properties", "NRestarts")}
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from nodeprep.config.errors import StepError
 from nodeprep.engine.ledger import Ledger
 from nodeprep.engine.records import Records, digest
 from nodeprep.engine.step import Change, Phase, Step, Use
+from nodeprep.host.paths import is_within
 
 if TYPE_CHECKING:
     from nodeprep.engine.context import Context
@@ -42,13 +43,11 @@ class Ownership:
     def hold(self, resource: str) -> Claim | None:
         """Says that the observing step still wants the resource, and gives its claim, if any."""
         self._held.add(resource)
-        return self._claims().get(resource)
+        return self._claims(self._step).get(resource)
 
     def record(self, resource: str, claim: Claim | None) -> None:
         self._held.add(resource)
-        claims = {**self._claims(), resource: claim}
-        remaining = {name: each for name, each in claims.items() if each is not None}
-        self._ledger.set(_SECTION, self._step, remaining or None, flush=False)
+        self._set(self._step, resource, claim)
 
     def reserve(self, path: str, *, whole: bool) -> None:
         """Catches two steps that reach one file by different links, which the input can't show."""
@@ -90,14 +89,16 @@ class Ownership:
         ]
 
     def release_unheld(self, context: Context) -> Iterator[Change]:
-        for resource, claim in reversed(list(self._claims().items())):
+        for resource, claim in reversed(list(self._claims(self._step).items())):
             if resource not in self._held:
-                if self.can_restore(claim):
-                    yield from self._undo(context, claim)
-                else:
-                    context.note(f"{claim.get('path', resource)} stays: what it replaced is lost")
-                self.record(resource, None)
-                self._ledger.flush()
+                yield from self._release(context, self._step, resource, claim)
+
+    def release_within(self, context: Context, directory: str) -> Iterator[Change]:
+        """Undoes every step's claims there. The steps must come later, to make them anew."""
+        for owner in reversed(list(self._ledger.section(_SECTION))):
+            for resource, claim in reversed(list(self._claims(owner).items())):
+                if is_within(claim.get("path", ""), directory):
+                    yield from self._release(context, owner, resource, claim)
 
     def removals(self, steps: Iterable[Step]) -> list[Step]:
         """A step for each owner that has left the input, latest first."""
@@ -105,8 +106,23 @@ class Ownership:
         owners = reversed(list(self._ledger.section(_SECTION).items()))
         return [_Removal(owner, claims) for owner, claims in owners if owner not in present]
 
-    def _claims(self) -> dict[str, Claim]:
-        claims: dict[str, Claim] = self._ledger.section(_SECTION).get(self._step, {})
+    def _release(
+        self, context: Context, owner: str, resource: str, claim: Claim
+    ) -> Iterator[Change]:
+        if self.can_restore(claim):
+            yield from self._undo(context, claim)
+        else:
+            context.note(f"{claim.get('path', resource)} stays: what it replaced is lost")
+        self._set(owner, resource, None)
+        self._ledger.flush()
+
+    def _set(self, owner: str, resource: str, claim: Claim | None) -> None:
+        claims = {**self._claims(owner), resource: claim}
+        remaining = {name: each for name, each in claims.items() if each is not None}
+        self._ledger.set(_SECTION, owner, remaining or None, flush=False)
+
+    def _claims(self, owner: str) -> dict[str, Claim]:
+        claims: dict[str, Claim] = self._ledger.section(_SECTION).get(owner, {})
         return claims
 
 

@@ -86,7 +86,8 @@ def undo(context: Context, claim: Claim) -> Iterator[Change]:
         return
     found = managed.attributes(status)
     wanted = [_first(*each) for each in zip(claim["before"], found)]
-    if claim["made"] and not _holds_only_claimed(context, path):
+    # A wider mode would lay open files that someone put there for safety.
+    if claim["made"] and not managed.holds_only_claimed(context, path):
         context.note(f"{path} stays as it is, because it is not empty")
     elif wanted != found:
         yield _set_attributes(context, path, wanted, None)
@@ -100,20 +101,6 @@ def _set_attributes(context: Context, path: str, wanted: list[int], claim: Claim
         rehearse=action,
         claim=(path, dict(claim)) if claim else None,
     )
-
-
-def _holds_only_claimed(context: Context, directory: str) -> bool:
-    """Otherwise a wider mode would lay open files that someone put there for safety."""
-    pending = [directory]
-    while pending:
-        parent = pending.pop()
-        for name in context.host.files.names(parent):
-            path = f"{parent}/{name}"
-            if path in context.ledger.section(managed.SCAFFOLDING):
-                pending.append(path)
-            elif not context.owned.was_claimed(path):
-                return False
-    return True
 
 
 def _plain() -> list[int]:

@@ -192,6 +192,20 @@ def prune(context: Context, directory: str) -> Iterator[Change]:
         context.ledger.set(SCAFFOLDING, each, None, flush=False)
 
 
+def holds_only_claimed(context: Context, directory: str) -> bool:
+    """Whether nodeprep made all that is in it."""
+    pending = [directory]
+    while pending:
+        parent = pending.pop()
+        for name in context.host.files.names(parent):
+            path = f"{parent}/{name}"
+            if path in context.ledger.section(SCAFFOLDING):
+                pending.append(path)
+            elif not context.owned.was_claimed(path):
+                return False
+    return True
+
+
 def _remove_directory(context: Context, directory: str) -> None:
     try:
         context.host.files.remove(f"{directory}/{TEMPORARY_NAME}")

@@ -57,6 +57,11 @@ class SymlinkStep(Step):
         if found == target:
             context.owned.record(path, claim and {**claim, "restarts": restarts})
             return
+        scaffolding = found is None and path in context.ledger.section(managed.SCAFFOLDING)
+        if scaffolding and managed.holds_only_claimed(context, path):
+            # The directory was made only for other steps' paths, which now go through the link.
+            yield from context.owned.release_within(context, path)
+            yield from managed.prune(context, path)
         status = files.stat(path, follow=False) if found is None else None
         if status and not stat.S_ISREG(status.st_mode):
             raise StepError(f"{path} is neither a link nor a file; move it out of the way")
