@@ -5,7 +5,6 @@ import statistics
 import tempfile
 
 from measure import Aims
-
 from rigs.tree import document
 from rigs.vm import storage
 from rigs.vm.machine import Machine, instance_store

@@ -96,7 +96,8 @@ def _copy(context: Context, mounts: Sequence[Mount]) -> None:
 
 def _mount(context: Context, mounts: Sequence[Mount]) -> None:
     """systemd waits for udev's link, for as long as its own limit on devices allows."""
-    context.host.systemd.control("start", *(units.unit_name(mount.path) for mount in mounts))
+    # These units follow no service, so the checks that a service's start needs are spared.
+    tools.run(context.host, "systemctl", "start", "--", *(units.unit_name(e.path) for e in mounts))
     numbers = {each.path: each.number for each in read_mounts()}
     for mount in mounts:
         if numbers.get(mount.path) != number_of(mount.filesystem.path):
