@@ -6,6 +6,8 @@ from rigs.container import bootstrap_call, mime, node_config, script
 
 INSTALL = "nodeprep install --hook-bootstrap"
 GROUP = "eks.amazonaws.com/nodegroup"
+# All but the kubeconfig. A real kubelet writes its checkpoints whenever it likes.
+KUBELETS_OWN = ["/var/lib/kubelet/[!k]*"]
 
 
 def kubelet_call(*flags):
@@ -54,10 +56,10 @@ def test_joins_replays_and_reboots(boot, image, user_data):
     assert len(node.starts()) == 1
     first = node.kubelet().loaded
 
-    before = node.snapshot()
+    before = node.snapshot(ignore=KUBELETS_OWN)
     node.replay_user_data()
     node.run("nodeprep apply")
-    assert before.changes(node.snapshot()) == []
+    assert before.changes(node.snapshot(ignore=KUBELETS_OWN)) == []
 
     node.shutdown()
     # Registering afresh shows that the rebooted kubelet still has the whole request.

@@ -54,6 +54,11 @@ def restarts(node, *, kubelet=0, containerd=0):
     assert (after[0] - before[0], after[1] - before[1]) == (kubelet, containerd)
 
 
+def before_history(mutations):
+    """The numbers of a run's mutations, less those of its history, whose count varies."""
+    return range(1, 1 + next(index for index, text in enumerate(mutations) if "history" in text))
+
+
 def test_a_change_restarts_only_its_daemon_and_a_replay_nothing(node):
     spec = {"kubelet": {"config": {"maxPods": 33}, "flags": ["--node-labels=b=2"]}}
     before = node.snapshot()
@@ -147,7 +152,7 @@ def test_a_run_killed_at_any_mutation_is_finished_by_the_next(node):
     assert clean[0] != original[0] and clean[1] != original[1]
     # Around nodeadm's own run is where files and daemons can part ways.
     nodeadm = 1 + next(index for index, text in enumerate(seen) if "nodeadm init" in text)
-    others = [number for number in range(1, len(seen) + 1) if number != nodeadm]
+    others = [number for number in before_history(seen) if number != nodeadm]
     for number in [nodeadm, *soak.sample(others, 2)]:
         apply(node, partial())
         assert running() == original
@@ -178,3 +183,24 @@ def test_an_ipv6_call_with_a_containerd_file_joins_without_a_lookup(boot):
     before = node.snapshot()
     node.run(call)
     assert before.changes(node.snapshot()) == []
+
+
+def test_a_first_call_killed_at_any_mutation_is_finished_by_the_next(boot):
+    call = bootstrap_call("--dns-cluster-ip", "10.100.0.10", program="exec nodeprep bootstrap")
+    shuffled = ["/etc/eks/kubelet/environment"]
+
+    def outcome(kill_at):
+        node = boot("nodeadm-old")
+        with node.mutations(kill_at=kill_at, moment="after") as seen:
+            node.run(call, check=False)
+        assert node.killed is bool(kill_at)
+        node.run(call)
+        loaded = [start.loaded for start in node.starts()], node.starts("containerd")[-1].files
+        snapshot = node.snapshot(ignore=shuffled)
+        node.power_off()
+        return seen, loaded, snapshot
+
+    seen, clean, snapshot = outcome(0)
+    for number in soak.sample(before_history(seen), 3):
+        _, loaded, other = outcome(number)
+        assert (loaded, snapshot.differences(other)) == (clean, []), seen[number - 1]
