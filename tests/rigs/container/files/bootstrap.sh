@@ -252,6 +252,7 @@ KUBELET_ARGS+=" --hostname-override=$node_name --cloud-provider=external"
 # Not atomic, and blind to a failure of jq.
 echo "$(jq --arg dns "$DNS_CLUSTER_IP" "$edits" $KUBELET_CONFIG)" >$KUBELET_CONFIG
 
+#if mv cp
 mkdir -p /etc/systemd/system/kubelet.service.d
 cat >/etc/systemd/system/kubelet.service.d/10-kubelet-args.conf <<EOF
 [Service]
@@ -264,6 +265,7 @@ Environment='KUBELET_EXTRA_ARGS=$KUBELET_EXTRA_ARGS'
 EOF
 fi
 
+#end
 if [[ $CONTAINER_RUNTIME == containerd ]]; then
   mkdir -p /etc/containerd /etc/cni/net.d
 #if final
@@ -318,6 +320,17 @@ else
 fi
 
 #if final
+mkdir -p /etc/systemd/system/kubelet.service.d
+cat >/etc/systemd/system/kubelet.service.d/10-kubelet-args.conf <<EOF
+[Service]
+Environment='KUBELET_ARGS=$KUBELET_ARGS'
+EOF
+if [[ -n $KUBELET_EXTRA_ARGS ]]; then
+  cat >/etc/systemd/system/kubelet.service.d/30-kubelet-extra-args.conf <<EOF
+[Service]
+Environment='KUBELET_EXTRA_ARGS=$KUBELET_EXTRA_ARGS'
+EOF
+fi
 [[ ! -x /etc/eks/bootstrap-gpu.sh ]] || /etc/eks/bootstrap-gpu.sh
 systemctl daemon-reload
 #end
