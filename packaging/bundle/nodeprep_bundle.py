@@ -1,5 +1,6 @@
 """Starts an installed bundle, whose launcher has shut out every site-packages directory."""
 
+import gc
 import sys
 
 # These can't be bundled, so they alone are taken from the system, where it has them.
@@ -21,6 +22,12 @@ class _SystemPackages:
 
 def run():
     sys.meta_path.append(_SystemPackages)
+    # A replay is mostly imports, which leave no garbage. Searching for it, then and at exit,
+    # would add a fifth to its time.
+    gc.set_threshold(100_000)
     from nodeprep.cli import main
 
-    main.run()
+    try:
+        main.run()
+    finally:
+        gc.freeze()
