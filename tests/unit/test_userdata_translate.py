@@ -79,7 +79,8 @@ def commands(data):
 WORD = st.text("abZ019", min_size=1, max_size=5) | st.sampled_from(
     ["true", "null", "1e3", "0755", "y", "1.10", "a-b_c"]
 )
-TEXT = st.text("ab $%'\"\\#:{}`é", min_size=1, max_size=8).map(lambda text: f"x{text}x")
+# With no letters inside, since `${name}` in a NodeConfig is a template's placeholder.
+TEXT = st.text("01 $%'\"\\#:{}`é", min_size=1, max_size=8).map(lambda text: f"x{text}x")
 TAINT = st.tuples(WORD, WORD | st.just(""), st.sampled_from(["NoSchedule", "NoExecute"]))
 REQUESTS = st.fixed_dictionaries(
     {

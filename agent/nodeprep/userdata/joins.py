@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import reduce
 from typing import Any
 
@@ -182,8 +183,7 @@ def _has_placeholder(root: Node) -> bool:
 
 def _marked(text: str) -> str:
     """With Terraform's and CloudFormation's `${name}` as unknown text."""
-    first, *rest = text.split("${")
-    return first + "".join(UNKNOWN + piece.partition("}")[2] for piece in rest)
+    return re.sub(r"\$\{[A-Za-z_][^{}\n]{0,200}\}", UNKNOWN, text) if "${" in text else text
 
 
 def joins_of(boot: Boot) -> list[Join]:
