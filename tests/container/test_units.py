@@ -72,9 +72,10 @@ def test_a_unit_goes_through_its_whole_life(node):
     before = node.snapshot()
     node.run("nodeprep plan --check && nodeprep apply")
     assert before.changes(node.snapshot()) == []
-    converge(node, app("c", "2", state="stopped", enabled=False))
-    assert (len(starts(node)), state(node)) == (4, ["disabled", "inactive"])
-    converge(node, app())
+    converge(node, app("c", "2", state="stopped"))
+    assert (len(starts(node)), state(node)) == (4, ["enabled", "inactive"])
+    converge(node, app(enabled=False))
+    assert (starts(node)[4:], state(node)) == (["a 1"], ["disabled", "active"])
     converge(node, {})
     assert not node.active("app")
     assert untouched.differences(node.snapshot()) == []
@@ -133,12 +134,14 @@ def test_each_service_restarts_once_however_many_changes_reach_it(node):
 def test_units_of_other_shapes_settle_too(node):
     def spec(word, target):
         job = f"[Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo {word} >>/var/log/job.starts'"
+        kept = f"[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n{INSTALL}"
         never = service("never", "ConditionPathExists=/nowhere")
         timer = f"[Timer]\nOnActiveSec=1d\n[Install]\nWantedBy={target}"
         return {
             "units": [
                 {"name": "job", "content": job, "state": "started", "enabled": True},
                 {"name": "job.timer", "content": timer, "state": "started", "enabled": True},
+                {"name": "kept", "content": kept, "state": "started", "enabled": True},
                 {"name": "never", "content": never, "state": "started"},
                 {"name": "many@.service", "content": service("many")},
                 {"name": "many@one", "state": "started", "enabled": True},
@@ -147,7 +150,9 @@ def test_units_of_other_shapes_settle_too(node):
 
     steps = converge(node, spec("one", "multi-user.target"))
     assert "no [Install] section" in steps["unit:job.service"]["detail"]
+    node.run("systemctl stop kept")
     converge(node, spec("two", "timers.target"))
+    assert node.active("kept")
     assert starts(node, "job") == ["one", "two"]
     assert node.out("cd /etc/systemd/system; ls */job.timer") == "timers.target.wants/job.timer"
     converge(node, {})

@@ -15,7 +15,7 @@ JOB_SECONDS = 600.0
 _PROPERTIES = (
     "Id,LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,MainPID,Result,"
     "ConditionResult,FragmentPath,DropInPaths,ActiveEnterTimestampMonotonic,Job,Type,"
-    "ExecMainExitTimestampMonotonic,RefuseManualStop,Requires,BindsTo,PartOf"
+    "RemainAfterExit,ExecMainExitTimestampMonotonic,RefuseManualStop,Requires,BindsTo,PartOf"
 )
 # How many units one process is asked about, once a change has made the first answer stale.
 _BATCH = 100

@@ -99,7 +99,7 @@ class UnitStep(Step):
             if wanted and aspect == "enabled" and _is_static(unit):
                 context.note(f"{name} can't be enabled: it has no [Install] section of its own")
             elif due or earlier:
-                has_run = wanted and earlier and _exit_time(earlier) != _exit_time(unit)
+                has_run = wanted and earlier and _last_run(unit) not in ("", _last_run(earlier))
                 first = {"undo": "unit_states", "unit": name, "aspect": aspect, "was": not wanted}
                 taken_along = not due or bool(has_run and not unit.failed)
                 yield from _switch(context, name, aspect, wanted, claim or first, taken_along)
@@ -199,12 +199,19 @@ def _is_on(context: Context, name: str, unit: Unit, aspect: str, wanted: bool) -
     if not wanted or unit.failed or context.restarts.is_owed(name):
         return False
     # A one-shot service that has done its job in this boot is not run on every replay.
-    ran = _exit_time(unit) != "0" and unit.properties.get("Type") == "oneshot"
-    return ran or context.ledger.section(_FINISHED).get(name) == context.boot
+    return bool(_last_run(unit)) or context.ledger.section(_FINISHED).get(name) == context.boot
 
 
-def _exit_time(unit: Unit) -> str:
-    return unit.properties.get("ExecMainExitTimestampMonotonic", "0")
+def _is_one_shot(unit: Unit) -> bool:
+    """Whether it is inactive once it has done its job."""
+    properties = unit.properties
+    return properties.get("Type") == "oneshot" and properties.get("RemainAfterExit") != "yes"
+
+
+def _last_run(unit: Unit) -> str:
+    """When a one-shot service last ended, if systemd still knows."""
+    ended = unit.properties.get("ExecMainExitTimestampMonotonic", "0")
+    return ended if _is_one_shot(unit) and ended != "0" else ""
 
 
 def _switch(
@@ -234,8 +241,8 @@ def _control(context: Context, verb: str, name: str) -> None:
     elif verb == "start":
         unit = systemd.unit(name)
         unmet = unit.properties.get("ConditionResult") == "no"
-        if not unit.started and (unit.properties.get("Type") == "oneshot" or unmet):
-            context.ledger.set(_FINISHED, name, context.boot)
+        finished = not unit.started and (_is_one_shot(unit) or unmet)
+        context.ledger.set(_FINISHED, name, context.boot if finished else None)
 
 
 def _relink(context: Context, name: str) -> Iterator[Change]:
