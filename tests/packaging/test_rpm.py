@@ -63,6 +63,7 @@ def test_install_upgrade_and_removal(boot):
     node.run("nodeprep install --hook-bootstrap")
     main_job.check_main_job(node)
     node.run("rpm --verify nodeprep && test -f /run/xtables.lock")
+    assert "kubelet.service is running" in node.run("nodeprep seal", check=False).stderr
     assert "file:/etc/example.conf" in node.journal("NODEPREP_STEP=file:/etc/example.conf")
 
     before = node.snapshot(ignore=["/usr/*", "/root/*", "/var/lib/rpm*"])
@@ -110,6 +111,18 @@ def test_a_nodeadm_node_that_joined_through_the_hook_still_boots_after_removal(b
     node.reboot()
     assert node.kubelet().loaded == loaded
     assert len(node.starts()) == 2
+
+
+def test_only_compiled_libraries_are_taken_from_where_pip_puts_them(boot):
+    node = boot("plain", nodeprep=False)
+    artefacts.install_rpm(node)
+    folder = node.out("python3 -c 'import site; print(site.getsitepackages()[0])'")
+    assert folder.startswith("/usr/local/")
+    for name in ("yaml", "sitecustomize", "tree_sitter", "tree_sitter_bash"):
+        node.write(f"{folder}/{name}.py", f"raise SystemExit('the system has {name}')\n")
+    node.run("nodeprep plan -c -", input=main_job.document({}))
+    inspected = node.run("nodeprep inspect -", input=script(main_job.call()), check=False)
+    assert inspected.stderr.startswith("the system has tree_sitter")
 
 
 def test_it_takes_over_from_the_single_file_and_is_then_left_alone(boot):
