@@ -53,6 +53,7 @@ CASES = {
     "MIME parts": (lambda: mime(*["#!"] * 20_000), "2000 MIME parts"),
     "MIME nesting": (lambda: _nested_mime(15_000), "8 levels"),
     "YAML nesting": (lambda: NODEPREP + "metadata: " + "[" * 500, "32 levels"),
+    "YAML values": (lambda: NODEPREP + "metadata: [" + "1," * 400_000 + "]", "100000 values"),
     "YAML aliases": (lambda: _aliases(30), "100000 values"),
     "YAML aliases, part by part": (lambda: mime(*[_aliases(4)] * 1000), "100000 values"),
     "YAML aliases of long text": (lambda: _aliases(3, "a" * 500_000), "4194304 characters"),

@@ -108,10 +108,10 @@ class Loader:
         return roots
 
     def documents(self, part: Part, whole: UserData) -> list[Document]:
-        documents = [Document(kind_of(root), root) for root in self.load(part.text, part.where)]
-        self._documents += len(documents)
+        self._documents += 1 + part.text.count("\n---")
         if self._documents > MAX_DOCUMENTS:
             raise LimitError(f"over the limit of {MAX_DOCUMENTS} documents", part.where)
+        documents = [Document(kind_of(root), root) for root in self.load(part.text, part.where)]
         if documents and documents[0].kind == "NodeConfig":
             documents[0].native = not why_nodeadm_skips(part, whole)
         return documents

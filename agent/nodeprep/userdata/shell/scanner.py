@@ -136,6 +136,7 @@ class Scanner:
             elif mark == "<<":
                 opening = None if arithmetic else _HEREDOC.match(text, start)
                 if opening:
+                    self._budget.tokens(2)  # Its body and closing word, which the mask hides.
                     pending.append(Heredoc(opening.group(2), bool(opening.group(1)), start))
                     self.heredocs[start] = pending[-1]
                     position = opening.end()
