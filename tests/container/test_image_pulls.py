@@ -63,7 +63,10 @@ def test_each_pull_works_with_nodeprep_and_fails_without(boot, image):
     assert "dial tcp" in pull(node, HIDDEN)
     assert apply(**trust, proxy={"http": PROXY, **LOGIN, "password": "wrong"}) == 1
     assert "Proxy Authentication Required" in pull(node, HIDDEN)
+    earlier = len(node.starts())
     assert apply(**trust, proxy={"http": PROXY, **LOGIN}) == 1
+    restarted = [start.environment["https_proxy"] for start in node.starts()[earlier:]]
+    assert restarted == ([] if image == "plain" else ["http://node:p%25ss%40w%24rd@127.0.0.1:3128"])
     assert pull(node, HIDDEN) == ""
 
     as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
