@@ -8,6 +8,7 @@ words in `arguments.words`. Its docstring is its help, and `EXAMPLES` ends that.
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from functools import partial
@@ -42,7 +43,12 @@ _FORMATTER = partial(argparse.RawDescriptionHelpFormatter, width=100)
 
 
 def run() -> None:
-    sys.exit(main(sys.argv[1:]))
+    # A run is short and mostly imports, so frequent collections, and the one at exit, free nothing.
+    gc.set_threshold(100_000)
+    try:
+        sys.exit(main(sys.argv[1:]))
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str]) -> int:
