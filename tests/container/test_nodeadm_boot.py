@@ -23,6 +23,10 @@ ADDITIONS = "/etc/eks/nodeadm.d/zz-nodeprep.yaml"
 DNS = ("--dns-cluster-ip", "10.100.0.10")
 
 
+def soak_only(*values):
+    return pytest.param(*values, marks=pytest.mark.soak)
+
+
 def prep(**spec):
     return yaml.safe_dump({"apiVersion": "nodeprep/v1", "kind": "NodePrep", "spec": spec})
 
@@ -38,7 +42,7 @@ def assert_clean_boot(node, starts=1):
     assert node.active("kubelet")
 
 
-@pytest.mark.parametrize("image", [*IMAGES, "final"])
+@pytest.mark.parametrize("image", ["nodeadm", soak_only("nodeadm-old"), "final"])
 def test_with_no_configuration_and_no_hook_the_image_boots_as_before(boot, image):
     user_data = script(bootstrap_call()) if image == "final" else node_config()
 
@@ -58,7 +62,7 @@ def test_with_no_configuration_and_no_hook_the_image_boots_as_before(boot, image
     assert seen(prepare=INSTALL) == seen(nodeprep=False)
 
 
-@pytest.mark.parametrize("cloud_final_last", [False, True])
+@pytest.mark.parametrize("cloud_final_last", [soak_only(False), True])
 @pytest.mark.parametrize("image", ["nodeadm", "final"])
 def test_the_slots_run_in_order_without_a_cycle(boot, image, cloud_final_last):
     def mark(name):
@@ -100,7 +104,7 @@ def test_a_computed_label_needs_no_extra_init_and_holds_after_a_reboot(boot, ima
     assert before.differences(after) == []
 
 
-@pytest.mark.parametrize("image", [pytest.param("nodeadm", marks=pytest.mark.soak), "nodeadm-old"])
+@pytest.mark.parametrize("image", [soak_only("nodeadm"), "nodeadm-old"])
 def test_the_lines_after_a_hooked_call_find_the_daemons_running(boot, image):
     lines = [
         "systemctl start containerd",
@@ -132,8 +136,8 @@ def test_a_kubelet_held_for_a_script_that_never_calls_starts_when_cloud_init_end
     [
         ("nodeadm", True),
         ("nodeadm-old", False),
-        pytest.param("nodeadm", False, marks=pytest.mark.soak),
-        pytest.param("nodeadm-old", True, marks=pytest.mark.soak),
+        soak_only("nodeadm", False),
+        soak_only("nodeadm-old", True),
     ],
 )
 def test_apply_from_runcmd_leaves_the_start_to_nodeadms_unit(boot, image, native):
