@@ -131,6 +131,15 @@ def test_each_service_restarts_once_however_many_changes_reach_it(node):
     assert "missing.service is not restarted" in steps["restart:services"]["detail"]
 
 
+def test_a_run_ends_only_when_the_units_that_a_restart_takes_along_are_up(node):
+    slow = service("slow", "Requires=app.service\nAfter=app.service", "ExecStartPost=/bin/sleep 1")
+    node.write("/etc/systemd/system/slow.service", slow)
+    run(node, "apply", app())
+    node.run("systemctl start slow")
+    after = node.out("nodeprep apply -c -; systemctl is-active slow", input=document(app("b")))
+    assert (after.split()[-1], len(starts(node, "slow"))) == ("active", 2)
+
+
 def test_units_of_other_shapes_settle_too(node):
     def spec(word, target):
         job = f"[Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo {word} >>/var/log/job.starts'"

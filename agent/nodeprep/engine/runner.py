@@ -9,7 +9,6 @@ from typing import Callable, Sequence
 
 from nodeprep.config.errors import NodeprepError, describe
 from nodeprep.engine.context import Context
-from nodeprep.engine.joiner_edits import refuse_generated_files
 from nodeprep.engine.ordering import arrange
 from nodeprep.engine.report import CHANGED, FAILED, SKIPPED, UNCHANGED, UNKNOWN, Report, StepResult
 from nodeprep.engine.restarts import RestartStep
@@ -28,8 +27,6 @@ def run_steps(
     debug: bool = False,
 ) -> Report:
     """`steps` are all that the inputs ask for; a boot slot `selects` those that it runs."""
-    if context.request and context.request.name:
-        refuse_generated_files(steps)
     everything = [*context.owned.removals(steps), *steps, RestartStep()]
     ordered, mounted_by = arrange(everything, context.host.files)
     for step in steps:

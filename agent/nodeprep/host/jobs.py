@@ -1,7 +1,8 @@
-"""Tells whether waiting for a unit to start would be waiting for nodeprep itself."""
+"""Which of systemd's jobs to wait for, and which would be waiting for nodeprep itself."""
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING, Iterable
 
 if TYPE_CHECKING:
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 # These run users' scripts, so they may be waiting for this run or for its lock.
 _CLOUD_INIT = ("cloud-init.service", "cloud-init-network.service", "cloud-final.service")
 _PULLS_IN = ("Wants", "Requires", "BindsTo")
+_TAKES_ALONG = ("RequiredBy", "BoundBy", "ConsistsOf")
+_POLL_SECONDS = 0.05
 
 
 def own_unit() -> str:
@@ -26,8 +29,7 @@ def own_unit() -> str:
 def would_deadlock(systemd: Systemd, names: Iterable[str]) -> bool:
     """Follows After= through every unit that has a job, or that the start would give one."""
     pending = systemd.units_with_jobs()
-    caller = own_unit()
-    waiting = {n for n in pending if n in (caller, *_CLOUD_INIT) or n.startswith("nodeprep")}
+    waiting = _callers(pending)
     reached, frontier = set(names), sorted(names)
     pulled_in: set[str] = set()
     earlier: set[str] = set()
@@ -42,3 +44,27 @@ def would_deadlock(systemd: Systemd, names: Iterable[str]) -> bool:
         frontier = sorted((earlier & (pending | pulled_in)) - reached)
         reached.update(frontier)
     return False
+
+
+def await_dependents(systemd: Systemd, names: Iterable[str], seconds: float) -> None:
+    """A restart takes along the units that require it, and systemctl returns before they are up."""
+    pending = systemd.units_with_jobs()
+    reached, frontier = set(names), sorted(names)
+    while pending and frontier:
+        units = systemd.show(frontier, ",".join(["Id", *_TAKES_ALONG])).values()
+        frontier = sorted(
+            {name for unit in units for name in unit.related(*_TAKES_ALONG)} - reached
+        )
+        reached.update(frontier)
+    others = (reached & pending) - _callers(pending)
+    awaited = {name for name in others if not would_deadlock(systemd, [name])}
+    deadline = time.monotonic() + seconds
+    while awaited and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        awaited &= systemd.units_with_jobs()
+
+
+def _callers(pending: set[str]) -> set[str]:
+    """Those of these units that may be waiting for this run."""
+    callers = (own_unit(), *_CLOUD_INIT)
+    return {name for name in pending if name in callers or name.startswith("nodeprep")}

@@ -9,7 +9,9 @@ import stat
 from nodeprep.config.errors import StepError
 
 MAX_LINKS = 40  # the kernel's own limit
-_DIRECTORY = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
+# A Python built on an old glibc lacks the name. The value is that of x86-64 and arm64.
+_PATH_ONLY = getattr(os, "O_PATH", 0o10000000)
+_DIRECTORY = _PATH_ONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
 
 
 class Place:

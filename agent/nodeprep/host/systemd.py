@@ -108,11 +108,11 @@ class Systemd:
 
         A start that has to follow whatever is waiting for this run is queued, never waited for.
         """
+        from nodeprep.host import jobs
+
         starts = verb in ("start", "restart")
         if starts and wait:
-            from nodeprep.host.jobs import would_deadlock
-
-            wait = not would_deadlock(self, names)
+            wait = not jobs.would_deadlock(self, names)
         argv = ["systemctl", verb, *([] if wait else ["--no-block"]), "--", *names]
         if starts:
             # A service that kept failing on its old settings may have used up its starts.
@@ -120,4 +120,6 @@ class Systemd:
         finished = self._processes.run(argv, check=False, seconds=JOB_SECONDS)
         if not finished.ok:
             raise finished.failure(f"failed for {', '.join(names)}")
+        if verb == "restart" and wait:
+            jobs.await_dependents(self, names, JOB_SECONDS)
         return wait
