@@ -111,16 +111,19 @@ def test_an_init_script_counts_as_a_unit(node):
 def test_each_service_restarts_once_however_many_changes_reach_it(node):
     def spec(value):
         paths = ["/etc/top.conf", "/etc/base.conf", "/etc/both.conf"]
+        needs = "base.service pull.service"
+        pull = "[Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo >>/var/log/pull.starts'"
         restart = ["top", "base", "idle", "missing"]
         return {
             "files": [{"path": path, "content": value, "restart": restart} for path in paths],
             "units": [
                 {
                     "name": "top",
-                    "content": service("top", "Requires=base.service\nAfter=base.service"),
+                    "content": service("top", f"Requires={needs}\nAfter={needs}"),
                     "state": "started",
                 },
                 {"name": "base", "content": service("base"), "state": "started"},
+                {"name": "pull", "content": pull},
                 {"name": "idle", "content": service("idle")},
             ],
         }
@@ -128,6 +131,7 @@ def test_each_service_restarts_once_however_many_changes_reach_it(node):
     converge(node, spec("1"))
     steps = converge(node, spec("2"))
     assert [starts(node, name) for name in ("top", "base", "idle")] == [["1", "2"], ["1", "2"], []]
+    assert len(starts(node, "pull")) == 2
     assert "missing.service is not restarted" in steps["restart:services"]["detail"]
 
 

@@ -110,6 +110,9 @@ class Restarts:
         return False
 
     def _restart(self, name: str, verb: str) -> None:
+        # Starting a unit that is up would run the one-shot services that it requires once more.
+        if verb == "start" and self._host.systemd.unit(name, fresh=True).active:
+            return
         self._ledger.set(_BEGUN, name, self._boot)
         if not self._host.systemd.control(verb, name):
             self._note(f"{name} is queued, and starts when the boot reaches it")
