@@ -87,6 +87,7 @@ CASES = {
     "karpenter.yaml": (karpenter, ["nodeadm"]),
     "terraform.tf": (terraform, ["nodeadm"]),
 }
+SOAK_ONLY = [("runcmd.yaml", "final"), ("stock-image.mime", "nodeadm-old")]
 
 
 def boot_example(boot, name, image, folder, served=None, wait=True):
@@ -108,7 +109,12 @@ def test_every_example_has_a_case():
 
 
 @pytest.mark.parametrize(
-    ("name", "image"), [(name, image) for name in CASES for image in CASES[name][1]]
+    ("name", "image"),
+    [
+        pytest.param(name, image, marks=[pytest.mark.soak] if (name, image) in SOAK_ONLY else [])
+        for name in CASES
+        for image in CASES[name][1]
+    ],
 )
 def test_it_boots_a_node_that_joins_and_survives_a_reboot(boot, tmp_path, name, image):
     node = boot_example(boot, name, image, tmp_path)

@@ -58,7 +58,7 @@ def test_the_source_image_follows_the_variables(family, architecture, chosen):
     assert packer.evaluate(expression, TEMPLATE / "variables.pkr.hcl", *options) == chosen
 
 
-@pytest.mark.parametrize("image", ["final", "nodeadm"])
+@pytest.mark.parametrize("image", [pytest.param("final", marks=pytest.mark.soak), "nodeadm"])
 def test_the_sealed_image_joins_as_a_new_instance(boot, template, image):
     builder, build = build_in(boot, image, template)
     assert build.returncode == 0, build.stdout + build.stderr
@@ -84,6 +84,7 @@ def test_the_sealed_image_joins_as_a_new_instance(boot, template, image):
         sealed.destroy()
 
 
+@pytest.mark.soak
 def test_bad_configuration_for_the_nodes_fails_the_build(boot, template):
     (template / "config.d/20-typo.yaml").write_text(document({"sysclt": {}}))
     _, build = build_in(boot, "nodeadm", template)
