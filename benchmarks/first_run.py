@@ -3,6 +3,7 @@
 Every round boots one node with the hook and one without, and times the same call in each.
 """
 
+import re
 import statistics
 import sys
 
@@ -11,13 +12,23 @@ from rigs.container import Node, bootstrap_call, unavailable
 
 ROUNDS = 9
 AIM_MILLISECONDS = 150
+FLAGS = ("--container-runtime", "containerd", "--kubelet-extra-args", "--v=2")
+PROFILED = r"seconds$|cumtime|\((launch|control|show|would_deadlock|write|_find_and_load)\)"
 PREPARE = {"alone": None, "hooked": "nodeprep install --hook-bootstrap"}
 
 
 def first_call(image, prepare):
-    call = bootstrap_call("--container-runtime", "containerd", "--kubelet-extra-args", "--v=2")
+    call = bootstrap_call(*FLAGS)
     with Node(image, prepare=prepare) as node:
         return inside(node, "once", ["bash", "-c", f"{call} 2>/dev/null"]) * 1000
+
+
+def print_profile(image):
+    """Where one hooked call spends its time. `launch` is the script, and `control` kubelet."""
+    profiled = "python3 -m cProfile -s cumtime /usr/bin/nodeprep bootstrap"
+    with Node(image, prepare=PREPARE["hooked"]) as node:
+        lines = node.out(bootstrap_call(*FLAGS, program=profiled), check=False).splitlines()
+    print(*(line for line in lines if re.search(PROFILED, line)), sep="\n")
 
 
 def main():
@@ -33,6 +44,8 @@ def main():
         added = statistics.median(each["hooked"] - each["alone"] for each in rounds)
         what = f"first hand-off, {image} script: added to its own {alone:.0f} ms"
         aims.at_most(what, added, AIM_MILLISECONDS, " ms")
+        if added > AIM_MILLISECONDS:
+            print_profile(image)
     aims.finish()
 
 
