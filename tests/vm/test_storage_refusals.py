@@ -3,8 +3,6 @@
 import json
 from hashlib import sha256
 
-import pytest
-
 from rigs.vm import storage
 from rigs.vm.machine import ROOT, instance_store, volume
 from rigs.vm.storage import apply, plan, refusal, spec
@@ -90,7 +88,6 @@ def checksums(vm):
     return {disk: sha256(vm.file(disk).read_bytes()).digest() for disk in vm.disks if disk != ROOT}
 
 
-@pytest.mark.soak
 def test_a_change_of_layout_needs_wipe_which_acts_once(boot_vm):
     vm = boot_vm(*(instance_store(number, 200) for number in (1, 2, 3, 4)))
     planted = storage.plant(vm)
