@@ -22,12 +22,8 @@ class _SystemPackages:
 
 def run():
     sys.meta_path.append(_SystemPackages)
-    # A replay is mostly imports, which leave no garbage. Searching for it, then and at exit,
-    # would add a fifth to its time.
+    # As in `main.run`, but in time for the import of that module.
     gc.set_threshold(100_000)
     from nodeprep.cli import main
 
-    try:
-        main.run()
-    finally:
-        gc.freeze()
+    main.run()

@@ -75,6 +75,48 @@ def test_after_the_join_the_last_good_input_stays_in_force(boot, image):
     assert node.active("kubelet") and "command:agent failed" in node.console()
 
 
+def test_a_typo_in_the_user_datas_node_config_leaves_a_joined_node_in_service(boot):
+    good = node_config(kubelet={"flags": ["--node-labels=team=a"]})
+    node = boot("nodeadm", prepare=HOOK, user_data=good)
+    node.set_user_data(good.replace("spec:", "spec: ["))
+    # cloud-init fetches EC2's user-data on every boot, but caches that of the rig's datasource.
+    node.run("rm /var/lib/cloud/instance/obj.pkl")
+    node.reboot()
+    assert node.active("kubelet") and node.kubelet().labels["team"] == "a"
+    assert "the last good input stays in force" in node.console()
+
+
+def test_nodeadms_call_for_disks_outlasts_a_typo_and_a_failed_step(boot):
+    raid = node_config(instance={"localStorage": {"strategy": "RAID0"}})
+    node = boot("nodeadm", prepare=HOOK, user_data=raid)
+    early = {"name": "agent", "run": "false", "once": "boot", "phase": "beforeStorage"}
+    for text in (TYPO, document({"commands": [early]})):
+        node.write(BAKED, text)
+        node.reboot()
+        assert node.active("kubelet")
+
+
+@pytest.mark.parametrize(
+    ("command", "name"), [("apply -c ''", "empty-source"), ("disks raid0 --dir mnt", "disks")]
+)
+def test_a_bad_value_of_a_flag_closes_the_gate(boot, command, name):
+    node = boot("final", prepare=HOOK)
+    assert node.run(f"nodeprep {command}", check=False).returncode == 2
+    assert node.run(eks_call(), check=False).returncode == 1 and not node.starts()
+    node.run(f"nodeprep forget {name}")
+    assert node.active("kubelet")
+
+
+def test_a_queued_input_outlasts_a_refusal_of_another(boot):
+    inner = document({"files": [{"path": "/etc/queued", "content": "kept"}]})
+    calls = {"name": "calls", "run": "nodeprep apply -c /inner.yaml", "once": "instance"}
+    node = boot("plain", files={"/inner.yaml": inner})
+    assert apply(node, {"commands": [calls, *NEEDS_CAUSE_FIXED["commands"]]}, check=False)[0] == 1
+    assert apply(node, TYPO, name="other", check=False)[0] == 2
+    node.run("touch /fixed; nodeprep apply")
+    assert node.read("/etc/queued") == "kept"
+
+
 def test_an_image_with_no_input_boots_as_before(boot):
     node = boot("final", prepare="nodeprep install", user_data=script(user_call()))
     assert node.kubelet().max_pods == 100 and "nodeprep:" not in node.console()

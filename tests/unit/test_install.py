@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from nodeprep.engine import ledger
-from nodeprep.handoff import hook
+from nodeprep.handoff import hook, slots
+from nodeprep.steps import proxy
 from rigs.tree import Root
 
 SCRIPT = "/etc/eks/bootstrap.sh"
@@ -41,6 +42,15 @@ def test_install_twice_and_uninstall(root):
     root.run("uninstall")
     assert root.state() == stock
     assert root.run("uninstall").report["changed"] == 0
+
+
+def test_uninstall_leaves_nodeadm_its_proxy(root):
+    root.write("/usr/bin/nodeadm", "", 0o755)
+    install(root)
+    root.write(proxy.ENVIRONMENT_FILE, "https_proxy=http://proxy:3128\n")
+    root.run("uninstall")
+    for path in slots.NODEADM_DROP_INS:
+        assert proxy.ENVIRONMENT_FILE in (root / path).read_text()
 
 
 def test_the_hook_is_opt_in_and_users_patches_outlast_it(root):

@@ -6,7 +6,8 @@ from nodeprep.config.errors import InputError
 from nodeprep.handoff import origin
 from nodeprep.host.machine import Host
 from nodeprep.node import calls
-from nodeprep.node.converge import Job, converge
+from nodeprep.node.converge import Job, converge, open_records
+from nodeprep.node.saved import SavedInputs
 from nodeprep.node.state import NodeState
 from rigs.tree import Root
 
@@ -18,10 +19,10 @@ class Tree(Root):
     def script(self, name, text=CALLS):
         self.write(f"{origin.SCRIPTS}/{name}", text)
 
-    def call(self, words="", script="", name="demo"):
+    def call(self, words="", script="", name="demo", **environ):
         if script and not (self / f"{origin.SCRIPTS}/{script}").exists():
             self.script(script)
-        host = Host(str(self.path), environ={})
+        host = Host(str(self.path), environ=environ)
         given = calls.as_input(host, [name, "--kubelet-extra-args", words], script)
         return converge(host, Job("bootstrap", given=[given]))
 
@@ -55,6 +56,15 @@ def test_calls_of_different_scripts_merge_even_with_copied_labels(tree):
     tree.call(f"{EKS},team=a --max-pods=100", "part-001")
     tree.call(f"{EKS} --max-pods=29", "part-002")
     assert (tree.node.request.labels["team"], tree.node.request.max_pods) == ("a", 100)
+
+
+def test_a_call_repeated_by_hand_corrects_its_proxy_and_nothing_else(tree):
+    tree.call("--v=4", "part-001", https_proxy="http://wrong:1")
+    tree.call("--v=4", https_proxy="http://right:1")
+    tree.call("--v=4")
+    (saved,) = SavedInputs(open_records(Host(str(tree.path)))).all()
+    assert saved.name == "bootstrap:part-001"
+    assert calls.SavedCall(saved).passed_on == {"https_proxy": "http://right:1"}
 
 
 def test_a_replay_from_a_copy_of_the_user_data_changes_nothing(tree):

@@ -57,10 +57,6 @@ def main(arguments: Namespace) -> int:
     if arguments.hooked and host.environ.get(hook.IN_JOINER):
         output.progress("the disks were prepared before the hand-off")
         return 0
-    if arguments.dir is not None and not arguments.dir.startswith("/"):
-        raise InputError(f"--dir must be an absolute path, found {arguments.dir!r}")
-    if arguments.dir and arguments.mode == "lvm":
-        raise InputError("lvm mounts nothing, so drop --dir; a NodePrep can list logicalVolumes")
     unbound = [path for paths in arguments.unbound for path in paths]
     store = local_disks.store_fields(arguments.mode, arguments.dir, unbound)
     document = {
@@ -71,9 +67,18 @@ def main(arguments: Namespace) -> int:
     name = SCRIPT_SOURCE if arguments.hooked else "disks"
     job = Job(
         "disks",
-        given=[Input(name, [(name, json.dumps(document).encode())])],
+        given=[Input(name, [(name, json.dumps(document).encode())], _problem(arguments))],
         slot=slots.DISKS if arguments.hooked else "",
         debug=arguments.debug,
         show_progress=output.progress,
     )
     return output.show_report(converge(host, job), as_json=arguments.json)
+
+
+def _problem(arguments: Namespace) -> InputError | None:
+    """Returned for the run to refuse, so that the gate learns of it."""
+    if arguments.dir is not None and not arguments.dir.startswith("/"):
+        return InputError(f"--dir must be an absolute path, found {arguments.dir!r}")
+    if arguments.dir and arguments.mode == "lvm":
+        return InputError("lvm mounts nothing, so drop --dir; a NodePrep can list logicalVolumes")
+    return None

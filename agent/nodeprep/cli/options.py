@@ -44,9 +44,6 @@ def seconds(text: str) -> float:
 def given_inputs(host: Host, arguments: Namespace) -> list[Input]:
     from nodeprep.node.inputs import read_given, under_one_name
 
-    if "" in arguments.sources:
-        # An unset variable would otherwise stand for the working directory.
-        raise InputError("-c was given an empty value; name a file, a folder or -")
     given = [read_given(host, source) for source in arguments.sources]
     if arguments.name is None:
         return given

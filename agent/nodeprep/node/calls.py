@@ -42,12 +42,17 @@ def as_input(host: Host, words: Sequence[str], script: str) -> Input:
 class SavedCall:
     def __init__(self, given: Input) -> None:
         content: dict[str, Any] = json.loads(given.files[0][1])
+        self._content = content
         self.name = given.name
         self.call = Call(content["argv"], content["environ"], given.name)
         refuse_fatal(self.call.problems)
         self.passed_on: dict[str, str] = content["passed_on"]
         self.script: str = content["script"]
         self.script_digest: str = content["script_digest"]
+
+    def with_passed_on(self, variables: dict[str, str]) -> Input:
+        content = {**self._content, "passed_on": variables}
+        return Input(self.name, [(CALL, json.dumps(content).encode())])
 
     def says_the_same(self, other: SavedCall) -> bool:
         return (self.call.argv, self.call.environ) == (other.call.argv, other.call.environ)
@@ -81,8 +86,13 @@ def save(host: Host, saved: SavedInputs, given: Input) -> list[str]:
             f"{new.name} names the cluster {new.call.name!r}, so the saved calls for "
             f"{strangers[0].call.name!r} are dropped"
         )
-    elif any(new.says_the_same(old) and not _moved(old, new) for old in earlier):
-        return []
+    else:
+        for old in earlier:
+            if new.says_the_same(old) and (old.name == new.name or not new.script):
+                # The call may be repeated in order to correct its proxy.
+                if new.passed_on:
+                    saved.put(old.with_passed_on(new.passed_on))
+                return []
     for old in earlier:
         if old.name != new.name and (strangers or _replaces(host, new, old)):
             saved.forget(old.name)
@@ -92,13 +102,6 @@ def save(host: Host, saved: SavedInputs, given: Input) -> list[str]:
         if old.name in saved.names and "" < new.script < old.script:
             saved.move_last(old.name)
     return notices
-
-
-def _moved(old: SavedCall, new: SavedCall) -> bool:
-    """Whether the saved form of an equal call needs writing all the same."""
-    if old.name == new.name:
-        return bool(new.passed_on) and old.passed_on != new.passed_on
-    return bool(new.script)
 
 
 def _replaces(host: Host, new: SavedCall, old: SavedCall) -> bool:

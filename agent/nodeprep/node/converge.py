@@ -17,7 +17,7 @@ from nodeprep.host import identity
 from nodeprep.host.locks import run_lock
 from nodeprep.host.machine import Host
 from nodeprep.node import history, nesting, slots
-from nodeprep.node.inputs import CONFIG_DIRECTORY, Wanted, read_standing
+from nodeprep.node.inputs import CONFIG_DIRECTORY, Wanted, as_fallback, read_standing
 from nodeprep.node.saved import CALLS, Input, SavedInputs
 from nodeprep.steps import registry
 
@@ -114,7 +114,8 @@ class _Pass:
         self._forget = job.forget if first else None
         self._saved = SavedInputs(self._records)
         self._joiner = image.joiner(host.files)
-        self._gated = host.has_systemd and self._joiner is not None and job.slot != slots.DISKS
+        self._can_join = host.has_systemd and self._joiner is not None
+        self._gated = self._can_join and job.slot != slots.DISKS
         closed = gate.read(self._records) if self._gated else None
         self._was_closed = closed is not None
         self._refused = closed.refused if closed else {}
@@ -146,6 +147,9 @@ class _Pass:
         return report
 
     def _takes(self, step: Step) -> bool:
+        if self._job.slot == slots.DISKS and gate.has_joined(self.context):
+            # nodeadm calls on every boot, and only missing storage may hold a joined node back.
+            return step.phase == Phase.STORAGE
         on_nodeadm = self._joiner == image.NODEADM
         return not self.interrupted and slots.takes(self._job.slot, step, on_nodeadm=on_nodeadm)
 
@@ -206,17 +210,25 @@ class _Pass:
         context = self.context
         if context.planning:
             raise error
-        self._drop_queue()
-        if not self._gated:
+        if self._queue.names and self._is_queue_at_fault():
+            self._drop_queue()
+        if not self._can_join:
             raise error
         from nodeprep.node import refusal
 
         reason = context.redact(describe(error))
-        if gate.notice_join(context) and self._job.slot in SLOTS:
+        slot = self._job.slot
+        at_boot = slot in (*SLOTS, slots.DISKS) and not any(each.problem for each in self._given)
+        if gate.notice_join(context) and at_boot:
             text = f"{reason}; the last good input stays in force"
-            refusal.tell_console(context, text)
+            if self._gated:
+                refusal.tell_console(context, text)
             self._notices.append(text)
-            return self._assemble(SavedInputs(self._records, _LAST_GOOD).all())
+            last_good = SavedInputs(self._records, _LAST_GOOD).all()
+            return self._assemble(as_fallback(self._host, last_good, slot))
+        if not self._gated:
+            self._save_if_blameless()
+            raise error
         report = Report(planned=False)
         report.steps.append(StepResult("input:refused", FAILED, reason))
         history.record(context, self._job.command, report)
@@ -233,14 +245,25 @@ class _Pass:
         unread = self._job.slot == EARLY and not isinstance(error, InputError)
         return unread and not (self._saved.names or self._host.files.names(CONFIG_DIRECTORY))
 
+    def _is_sound(self, added: Sequence[Input] = ()) -> bool:
+        """Whether the node's own inputs are accepted, with these added."""
+        saved = SavedInputs(self._records)
+        for each in added:
+            saved.put(each)
+        try:
+            Wanted([*read_standing(self._host, self._job.slot), *saved.all()])
+        except NodeprepError:
+            return False
+        return True
+
+    def _is_queue_at_fault(self) -> bool:
+        """A once-only command's call must outlast a refusal that it didn't cause."""
+        return self._is_sound() and not (self._job.given and self._is_sound(self._queue.all()))
+
     def _save_if_blameless(self) -> bool:
         """A call that cloud-init makes only once must not be lost to a typo in another input."""
         self._saved = SavedInputs(self._records)
-        try:
-            Wanted([*read_standing(self._host, self._job.slot), *self._saved.all()])
-        except NodeprepError:
-            pass
-        else:
+        if self._is_sound():
             return False
         try:
             for given in self._given:

@@ -25,6 +25,10 @@ USER_DATA = "user-data"
 
 def read_given(host: Host, source: str, name: str | None = None) -> Input:
     """The input that `-c SOURCE` names. If it can't be read, the run that gets it refuses it."""
+    if not source:
+        # An unset variable would otherwise stand for the working directory.
+        problem = InputError("-c was given an empty value; name a file, a folder or -")
+        return Input(name or "empty-source", [], problem)
     path = source if source in ("-", METADATA_SOURCE) else os.path.abspath(source)
     try:
         if source != METADATA_SOURCE:
@@ -34,8 +38,8 @@ def read_given(host: Host, source: str, name: str | None = None) -> Input:
         if content is None:
             raise InputError("this instance has no user-data", Where(source))
         return Input(name or path, [(source, content)])
-    except NodeprepError as problem:
-        return Input(name or path, [], problem)
+    except NodeprepError as error:
+        return Input(name or path, [], error)
 
 
 def under_one_name(name: str, given: Sequence[Input]) -> Input:
@@ -46,12 +50,29 @@ def under_one_name(name: str, given: Sequence[Input]) -> Input:
 def read_standing(host: Host, slot: str) -> list[Input]:
     """The inputs that nobody has to give: each baked file, then the user-data."""
     standing = [Input(path, [(path, content)]) for path, content in _baked(host)]
+    user_data = _user_data(host, slot)
+    return [*standing, Input(USER_DATA, [(USER_DATA, user_data)])] if user_data else standing
+
+
+def as_fallback(host: Host, last_good: list[Input], slot: str) -> list[Input]:
+    """User-data that the instance no longer has is renamed, since nodeadm won't find it itself."""
+    try:
+        present = _user_data(host, slot)
+    except NodeprepError:
+        return last_good
+    return [
+        Input(each.name, [(METADATA_SOURCE, each.files[0][1])])
+        if each.name == USER_DATA and each.files[0][1] != present
+        else each
+        for each in last_good
+    ]
+
+
+def _user_data(host: Host, slot: str) -> bytes | None:
     # In the early slot cloud-init's copy is absent, or that of an earlier boot.
     if slot == "early" and host.metadata.enabled:
-        user_data = host.metadata.user_data()
-    else:
-        user_data = host.files.read(CLOUD_INIT_USER_DATA)
-    return [*standing, Input(USER_DATA, [(USER_DATA, user_data)])] if user_data else standing
+        return host.metadata.user_data()
+    return host.files.read(CLOUD_INIT_USER_DATA)
 
 
 class Wanted:

@@ -25,7 +25,7 @@ from nodeprep.host.systemd import UNIT_DIRECTORY
 from nodeprep.node import nesting
 from nodeprep.node.converge import LOCK_SECONDS, open_records
 from nodeprep.node.self_install import InstallProgram, RemoveProgram
-from nodeprep.steps import registry
+from nodeprep.steps import proxy, registry
 
 _WANTS = f"{UNIT_DIRECTORY}/multi-user.target.wants"
 _BOOTSTRAP_LINE = hook.line_for(EXECUTABLE, "bootstrap", unless_set=hook.IN_JOINER)
@@ -122,7 +122,9 @@ class _RemoveUnits(Step):
     def observe(self, context: Context) -> Iterator[Change]:
         files = context.host.files
         links = [f"{_WANTS}/{unit}" for unit in slots.ENABLED_UNITS]
-        for path in [*links, *gate.drop_in_paths(files), *slots.NODEADM_DROP_INS]:
+        # A proxy stays with the prepared node, and nodeadm can't reach EC2 without it.
+        proxies = () if files.exists(proxy.ENVIRONMENT_FILE) else slots.NODEADM_DROP_INS
+        for path in [*links, *gate.drop_in_paths(files), *proxies]:
             if files.stat(path, follow=False):
                 yield Change(f"remove {path}", partial(self._remove, context, path), reload=True)
         if files.exists(gate.PATH):
