@@ -9,7 +9,7 @@ from nodeprep.config.nodes import Node
 from nodeprep.host.disks.devices import EBS_MODEL, INSTANCE_STORE_MODEL, Device, Inventory, Mounted
 from nodeprep.host.disks.groups import Group
 from nodeprep.host.disks.signatures import ARRAY_MEMBER, PHYSICAL_VOLUME, SEVERAL, Signature
-from nodeprep.steps.storage import kind, units
+from nodeprep.steps.storage import facts, kind, units
 from nodeprep.steps.storage.decision import decide
 from nodeprep.steps.storage.facts import Facts
 
@@ -134,6 +134,19 @@ def test_a_layout_is_made_once_kept_over_a_reboot_and_made_anew_after_a_stop(sto
     again = machine.decide(store)
     assert len(again.written) == 4
     assert not {each.uuid for each in again.filesystems} & {e.uuid for e in first.filesystems}
+
+
+@pytest.mark.parametrize(
+    ("count", "now_named", "chosen"), [(1, "ebs", "s1"), (2, "ebs", None), (2, "s2", "s2")]
+)
+def test_a_name_that_meant_instance_store_never_comes_to_mean_a_volume(
+    monkeypatch, count, now_named, chosen
+):
+    devices = Machine(count).devices
+    monkeypatch.setattr(facts.naming, "find", lambda *_: devices[now_named])
+    inventory = Inventory(devices.values(), [], [])
+    found = facts._find(inventory, "/dev/nvme1n1", {"/dev/nvme1n1": "AWSBEFORETHESTOP"})
+    assert found is devices.get(chosen)
 
 
 SIGNATURES = st.builds(

@@ -49,6 +49,8 @@ def logical(*changes):
         (logical({"filesystem": "ext4"}), "lacks a mountPath"),
         (volumes({"device": "-rf"}), "a volume id or a path"),
         (volumes({"mountPath": "/var"}), "can't be mounted on while the system runs"),
+        (volumes({"mountPath": "/var/tmp"}), "can't be mounted on while the system runs"),
+        (volumes({"mountPath": "/tmp"}), "need /tmp at boot"),
         (volumes({"mountPath": "/etc/x"}), "can't be mounted on while the system runs"),
         (volumes({"mountPath": "/a%n b"}), "a path to mount on must be"),
         (volumes({"mountOptions": "ro\nWhat=/dev/sda"}), "one line"),

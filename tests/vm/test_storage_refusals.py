@@ -66,6 +66,10 @@ def test_foreign_disks_and_the_root_disk_are_refused_untouched(boot_vm):
     for error, (text, expected) in zip(refusals(vm, [text for text, _ in cases]), cases):
         assert expected in error, text
 
+    vm.run("echo 'LABEL=photos /photos ext4 defaults' >> /etc/fstab")
+    assert "/etc/fstab needs LABEL=photos" in refusal(vm, spec(None, on("/dev/xvdb", wipe=True)))
+    vm.run("sed -i /photos/d /etc/fstab")
+
     vm.run("mv /sbin/lvm /sbin/lvm.away")
     assert "install lvm2" in refusal(vm, spec({"layout": "lvm", "wipe": True}, on("/dev/xvdz")))
     vm.run("mv /sbin/lvm.away /sbin/lvm")

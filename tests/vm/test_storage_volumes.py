@@ -45,9 +45,12 @@ def test_containerd_keeps_its_image_and_never_starts_without_its_volume(boot_vm)
     size, options = vm.run("findmnt -bno SIZE,VFS-OPTIONS /data").stdout.split()
     assert int(size) > 100 * 2**20 and "nodev" in options
 
+    assert "`mount" in refusal(vm, spec(None, {**data, "mountOptions": "noatim"}))
+    vm.run("grep -x Options=noatime,nodev.* /etc/systemd/system/data.mount")
+
 
 def test_a_restored_volume_is_mounted_as_it_is_grown_and_given_the_pause_image(boot_vm):
-    vm = boot_vm(volume(1, "xvdb", 600))
+    vm = boot_vm(volume(1, "xvdb", 600), volume(2, "xvdc", 64))
     vm.write("/etc/eks/pause.tar", storage.image_archive(PAUSE))
     vm.write("/run/cached.tar", storage.image_archive(CACHED))
     vm.run(
@@ -56,9 +59,12 @@ def test_a_restored_volume_is_mounted_as_it_is_grown_and_given_the_pause_image(b
         mkfs.xfs -qK -d size=320m /dev/xvdb; mount /dev/xvdb /var/lib/containerd
         systemctl start containerd; {storage.IMAGES} import --no-unpack /run/cached.tar
         systemctl stop containerd; umount /var/lib/containerd
+        mkfs.ext4 -q /dev/xvdc 8M; mkdir /data; head -c 12M /dev/urandom > /data/large
         """
     )
-    wanted = spec(None, CONTAINERD)
+    # The copy fits on this one only once it is grown.
+    small = {"device": "/dev/xvdc", "mountPath": "/data", "filesystem": "ext4"}
+    wanted = spec(None, CONTAINERD, small)
     assert "DESTRUCTIVE" not in apply(vm, wanted)["detail"]
     assert vm.run("systemctl is-active containerd || true").stdout == "inactive\n"
     vm.run("test ! -e /var/lib/containerd/from-the-root-disk; systemctl start containerd")
@@ -66,6 +72,7 @@ def test_a_restored_volume_is_mounted_as_it_is_grown_and_given_the_pause_image(b
     assert [line.split()[0] for line in listed] == [CACHED, PAUSE]
     assert "pinned=pinned" in listed[1]
     assert int(vm.run("findmnt -bno SIZE /var/lib/containerd").stdout) > 500 * 2**20
+    assert vm.run("mountpoint -q /data; stat -c %s /data/large").stdout == f"{12 * 2**20}\n"
     assert plan(vm, wanted)["status"] == "unchanged"
 
 

@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, Mapping, Sequence
 from nodeprep.config.errors import StepError
 from nodeprep.config.fields import Entry
 from nodeprep.host.disks import naming
-from nodeprep.host.disks.devices import Device, Inventory, read_inventory
+from nodeprep.host.disks.devices import INSTANCE_STORE_MODEL, Device, Inventory, read_inventory
 from nodeprep.host.disks.groups import Group, read_groups
 from nodeprep.host.disks.signatures import PHYSICAL_VOLUME, Signature, filesystem_size, probe
 from nodeprep.host.machine import Host
@@ -112,5 +112,11 @@ def _find(inventory: Inventory, name: str, named: Mapping[str, str]) -> Device |
     """A kernel name keeps to the disk that it first meant, whatever that is called now."""
     meant = named.get(name, "")
     found = next((each for each in inventory.devices.values() if each.identity == meant), None)
-    # A stop and start replaces an instance-store disk, but never a volume.
-    return found if found or meant.startswith("vol-") else naming.find(inventory, name)
+    if found or meant.startswith("vol-"):
+        return found
+    device = naming.find(inventory, name)
+    if not meant or (device and device.model == INSTANCE_STORE_MODEL):
+        return device
+    # A stop and start has replaced an instance-store disk, and a volume may have its name now.
+    store = [each for each in inventory.devices.values() if each.model == INSTANCE_STORE_MODEL]
+    return store[0] if len(store) == 1 and "-part" not in meant else None

@@ -39,7 +39,7 @@ _DEFAULT_GROUP = "instancestore"
 # The system, and nodeprep itself, can't run while one of these moves.
 _SYSTEM_DIRECTORIES = (
     "/bin /boot /dev /etc /lib /lib64 /proc /run /sbin /sys /usr /var/lib/cloud /var/lib/nodeprep "
-    "/var/lib/nodeprep-secrets /var/lib/systemd /var/log/journal /var/run"
+    "/var/lib/nodeprep-secrets /var/lib/systemd /var/log/journal /var/run /var/tmp"
 )
 _MOUNT_KEYS = ("filesystem", "mountOptions", "services")
 _UNITS = {"M": 1024**2, "G": 1024**3, "T": 1024**4}
@@ -211,6 +211,8 @@ def check_path(path: str, where: Where) -> None:
         if is_within(system, path) or (is_within(path, system) and "/usr/local/" not in path):
             problem = f"{path} can't be mounted on while the system runs, because of {system}"
             raise InputError(f"{problem}; choose another directory", where)
+    if path == "/tmp":
+        raise InputError("the system's services need /tmp at boot; choose another directory", where)
 
 
 def escape(path: str) -> str:

@@ -11,8 +11,10 @@ from nodeprep.engine.context import Context
 from nodeprep.engine.step import Change
 from nodeprep.host.disks import copying, tools
 from nodeprep.host.disks.devices import number_of, read_mounts
+from nodeprep.host.disks.signatures import filesystem_size
 from nodeprep.host.paths import is_within
 from nodeprep.steps.storage import units
+from nodeprep.steps.storage.filesystems import has_room_to_grow, is_read_only
 from nodeprep.steps.storage.plan import Mount, Plan, in_words
 
 
@@ -48,6 +50,14 @@ def changes(context: Context, plan: Plan, filling: Sequence[Mount]) -> Iterator[
         yield Change(f"mount {paths}", partial(_mount, context, ready))
 
 
+def has_grown(mount: Mount, mounted_at: str) -> bool:
+    """For one that has only now been mounted, and so can only now be measured."""
+    device = mount.filesystem.device
+    if device is None or mount.mounted or mount.filesystem.make or is_read_only(mount.options):
+        return False
+    return has_room_to_grow(device, filesystem_size(device, mount.filesystem.kind, mounted_at))
+
+
 def _follows(mount: Mount, other: Mount) -> bool:
     return other is not mount and (other is mount.parent or is_within(mount.path, other.path))
 
@@ -80,6 +90,9 @@ def _copy(context: Context, mounts: Sequence[Mount]) -> None:
             jobs.append(partial(copying.copy_to_directory, host, mount.path, mount.source))
         else:
             top = copying.stage(host, filesystem.path, filesystem.kind, filesystem.uuid)
+            # The volume may have been enlarged because this copy didn't fit.
+            if has_grown(mount, top):
+                tools.grow_filesystem(host, filesystem.path, filesystem.kind, top)
             jobs.append(partial(copying.fill_filesystem, host, mount.path, top))
         before[top] = copying.used_bytes(top)
 

@@ -32,6 +32,7 @@ _USABLE_SHARE = 0.9
 def check(context: Context, plan: Plan) -> list[str]:
     """Refuses, or returns the services found to be using a directory that is to be mounted on."""
     _check_tools(context, plan)
+    _check_fstab(context, plan)
     for mount in plan.mounts:
         if not mount.mounted:
             _check_place(context, plan, mount)
@@ -64,6 +65,23 @@ def _check_tools(context: Context, plan: Plan) -> None:
     lacking = [program for program in sorted(needed) if not context.host.processes.which(program)]
     if lacking:
         raise missing_tools(context, lacking)
+
+
+def _check_fstab(context: Context, plan: Plan) -> None:
+    """A line for a filesystem that is gone ends the next boot in emergency mode."""
+    above = plan.facts.inventory.above
+    erased = {each.number for disk in plan.erase for each in [disk, *above(disk)]}
+    for line in (context.host.files.read_text("/etc/fstab") or "").splitlines() if erased else ():
+        fields = line.split()
+        options = set("".join(fields[3:4]).split(","))
+        if len(fields) < 3 or fields[0].startswith("#") or options & {"nofail", "noauto"}:
+            continue
+        tag, _, value = fields[0].replace('"', "").partition("=")
+        if number_of(f"/dev/disk/by-{tag.lower()}/{value}" if value else tag) in erased:
+            raise StepError(
+                f"/etc/fstab needs {fields[0]} for {fields[1]}, and the node would not boot once "
+                "that is erased; remove the line"
+            )
 
 
 def _check_place(context: Context, plan: Plan, mount: Mount) -> None:

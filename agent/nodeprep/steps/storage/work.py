@@ -17,12 +17,10 @@ from nodeprep.engine.context import Context
 from nodeprep.engine.step import Change
 from nodeprep.host.disks import copying, pause, tools, users
 from nodeprep.host.disks.devices import number_of
-from nodeprep.host.disks.signatures import filesystem_size
 from nodeprep.host.machine import Host
 from nodeprep.host.paths import is_within
 from nodeprep.host.systemd import UNIT_DIRECTORY
 from nodeprep.steps.storage import making, mounting, preflight, services, units
-from nodeprep.steps.storage.filesystems import has_room_to_grow, is_read_only
 from nodeprep.steps.storage.layout import CONTAINERD, escape
 from nodeprep.steps.storage.plan import Mount, Plan
 from nodeprep.steps.storage.step import SECTION, WATCH_SECTION
@@ -32,6 +30,7 @@ def changes(context: Context, plan: Plan, files: dict[str, str]) -> Iterator[Cha
     host = context.host
     found_users = preflight.check(context, plan)
     work = _begin(context, plan, files)
+    yield from _try_new_options(host, plan, work)
     if host.files.names(copying.STAGING_DIRECTORY) and plan.written:
         yield Change("unmount an earlier run's copy", partial(copying.unstage_all, host))
     if plan.unmount:
@@ -72,6 +71,14 @@ def _begin(context: Context, plan: Plan, files: dict[str, str]) -> services.Work
     context.ledger.set(WATCH_SECTION, "units", True, flush=False)
     work.record()
     return work
+
+
+def _try_new_options(host: Host, plan: Plan, work: services.Work) -> Iterator[Change]:
+    """Before the unit is written, since a typo in it would fail the mount at the next boot."""
+    for mount in plan.mounts:
+        if mount.path in work.remount and mount.mounted and not mount.parent:
+            argv = ["mount", "-o", f"remount,{mount.options}", mount.path]
+            yield Change(f"try {mount.options} on {mount.path}", partial(tools.run, host, *argv))
 
 
 def _stop_users(
@@ -143,7 +150,7 @@ def _adjust(context: Context, plan: Plan, work: services.Work) -> Iterator[Chang
         if mount.path in work.remount:
             remount = partial(host.systemd.control, "reload", units.unit_name(mount.path))
             yield Change(f"remount {mount.path} with {mount.options}", remount)
-        if filesystem.grow or (not context.planning and _has_grown(mount)):
+        if filesystem.grow or (not context.planning and mounting.has_grown(mount, mount.path)):
             grow = partial(
                 tools.grow_filesystem, host, filesystem.path, filesystem.kind, mount.path
             )
@@ -154,11 +161,3 @@ def _start_group_service(host: Host) -> None:
     host.systemd.control("start", units.GROUP_SERVICE)
     if not host.files.exists(units.GROUP_ACTIVE):
         host.systemd.control("restart", units.GROUP_SERVICE)
-
-
-def _has_grown(mount: Mount) -> bool:
-    """For one that has only now been mounted, and so can only now be measured."""
-    device = mount.filesystem.device
-    if device is None or mount.mounted or mount.filesystem.make or is_read_only(mount.options):
-        return False
-    return has_room_to_grow(device, filesystem_size(device, mount.filesystem.kind, mount.path))
