@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
+    # The longest tests go first, so that no worker is left alone with them at the end.
+    items.sort(key=lambda item: "boot_vm" not in item.fixturenames)
     if not SOAK:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("soak")])
         items[:] = [item for item in items if not item.get_closest_marker("soak")]

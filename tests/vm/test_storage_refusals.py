@@ -67,7 +67,8 @@ def test_foreign_disks_and_the_root_disk_are_refused_untouched(boot_vm):
         assert expected in error, text
 
     vm.run("echo 'LABEL=photos /photos ext4 defaults' >> /etc/fstab")
-    assert "/etc/fstab needs LABEL=photos" in refusal(vm, spec(None, on("/dev/xvdb", wipe=True)))
+    wiping = spec(None, on("/dev/xvdb", wipe=True, filesystem="ext4"))
+    assert "/etc/fstab needs LABEL=photos" in refusal(vm, wiping)
     vm.run("sed -i /photos/d /etc/fstab")
 
     vm.run("mv /sbin/lvm /sbin/lvm.away")
