@@ -66,10 +66,10 @@ def test_foreign_disks_and_the_root_disk_are_refused_untouched(boot_vm):
     for error, (text, expected) in zip(refusals(vm, [text for text, _ in cases]), cases):
         assert expected in error, text
 
-    vm.run("echo 'LABEL=photos /photos ext4 defaults' >> /etc/fstab")
-    wiping = spec(None, on("/dev/xvdb", wipe=True, filesystem="ext4"))
-    assert "/etc/fstab needs LABEL=photos" in refusal(vm, wiping)
-    vm.run("sed -i /photos/d /etc/fstab")
+    uuid = vm.run(f"blkid -p -s UUID -o value {instance_store(2).path}").stdout.strip()
+    vm.run(f"echo 'UUID={uuid} /scratch ext4 defaults' >> /etc/fstab")
+    assert f"/etc/fstab needs UUID={uuid}" in refusal(vm, spec({"layout": "lvm", "wipe": True}))
+    vm.run("sed -i /scratch/d /etc/fstab")
 
     vm.run("mv /sbin/lvm /sbin/lvm.away")
     assert "install lvm2" in refusal(vm, spec({"layout": "lvm", "wipe": True}, on("/dev/xvdz")))
