@@ -8,14 +8,16 @@ from rigs.container import Node, bootstrap_call, node_config
 
 HOOK = "nodeprep install --hook-bootstrap"
 AIM = 3
+IGNORED = [*full_configuration.IGNORED, "/root/measure.*"]
 
 
 def judge(aims, node, what, command, drift):
     """The figures count only if the same command repairs drift planted just before it."""
     node.run(command)
-    settled = node.snapshot(ignore=full_configuration.IGNORED)
+    settled = node.snapshot(ignore=IGNORED)
     figures = measure.inside(node, "replay_figures", command)
-    assert settled.changes(node.snapshot(ignore=full_configuration.IGNORED)) == []
+    changes = settled.changes(node.snapshot(ignore=IGNORED))
+    assert not changes, changes
     for plant in drift:
         node.run(plant)
         assert node.run("nodeprep plan --check", check=False).returncode == 1, plant
