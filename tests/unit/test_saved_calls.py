@@ -6,8 +6,8 @@ from nodeprep.config.errors import InputError
 from nodeprep.handoff import origin
 from nodeprep.host.machine import Host
 from nodeprep.node import calls
-from nodeprep.node.converge import Job, converge, open_records
-from nodeprep.node.saved import SavedInputs
+from nodeprep.node.converge import Job, converge
+from nodeprep.node.saved import SavedInputs, open_records
 from nodeprep.node.state import NodeState
 from rigs.tree import Root
 

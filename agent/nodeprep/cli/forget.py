@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 
 from nodeprep.cli import options, output
 from nodeprep.host.machine import Host
-from nodeprep.node.converge import Job, converge, open_records
-from nodeprep.node.saved import SavedInputs
+from nodeprep.node.converge import Job, converge
+from nodeprep.node.saved import SavedInputs, open_records
 
 EXAMPLES = ["nodeprep forget /etc/node.yaml"]
 

@@ -9,8 +9,7 @@ from nodeprep.engine.records import Records
 from nodeprep.handoff import gate
 from nodeprep.host.machine import Host
 from nodeprep.node import history
-from nodeprep.node.converge import open_records
-from nodeprep.node.saved import SavedInputs
+from nodeprep.node.saved import SavedInputs, open_records
 from nodeprep.version import VERSION
 
 

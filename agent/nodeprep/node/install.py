@@ -23,7 +23,8 @@ from nodeprep.host.machine import Host
 from nodeprep.host.program import EXECUTABLE, SHIPPED_UNIT_DIRECTORY
 from nodeprep.host.systemd import UNIT_DIRECTORY
 from nodeprep.node import nesting
-from nodeprep.node.converge import LOCK_SECONDS, open_records
+from nodeprep.node.converge import LOCK_SECONDS
+from nodeprep.node.saved import open_records
 from nodeprep.node.self_install import InstallProgram, RemoveProgram
 from nodeprep.steps import proxy, registry
 

@@ -1,4 +1,4 @@
-"""Inputs that `apply -c`, `bootstrap` and `disks` were given, kept under their names."""
+"""This instance's records, and in them the inputs of `apply -c`, `bootstrap` and `disks`."""
 
 from __future__ import annotations
 
@@ -6,11 +6,23 @@ from typing import Sequence
 
 from nodeprep.config.errors import InputError, NodeprepError, suggestion
 from nodeprep.engine.records import Records, digest
+from nodeprep.handoff import origin
+from nodeprep.handoff.slots import EARLY
+from nodeprep.host import identity
+from nodeprep.host.machine import Host
 
 # The one file of an input that is a call of bootstrap.sh has this name.
 CALL = "bootstrap://call"
 # The name of every such input starts with this.
 CALLS = "bootstrap"
+
+
+def open_records(host: Host, slot: str = "") -> Records:
+    instance = identity.current_instance_id(host.files)
+    # Only where cloud-init will tell the later runs the same, or they would disown each other.
+    if not instance and slot == EARLY and origin.has_cloud_init(host) and host.metadata.enabled:
+        instance = host.metadata.get("meta-data/instance-id") or ""
+    return Records(host.files, instance or identity.last_known_instance_id(host.files))
 
 
 class Input:

@@ -15,7 +15,8 @@ from nodeprep.host.files import Files
 from nodeprep.host.locks import RUN_DIRECTORY, run_lock
 from nodeprep.host.machine import Host
 from nodeprep.node import history, metrics, nesting
-from nodeprep.node.converge import LOCK_SECONDS, open_records
+from nodeprep.node.converge import LOCK_SECONDS
+from nodeprep.node.saved import open_records
 from nodeprep.node.self_install import remove_tree
 from nodeprep.steps import proxy
 from nodeprep.steps.storage import units

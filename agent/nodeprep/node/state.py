@@ -10,9 +10,8 @@ from nodeprep.engine.redaction import Redactor
 from nodeprep.engine.step import Step
 from nodeprep.handoff import gate, hold, hook, image
 from nodeprep.host.machine import Host
-from nodeprep.node.converge import open_records
 from nodeprep.node.inputs import Wanted, read_standing
-from nodeprep.node.saved import SavedInputs
+from nodeprep.node.saved import SavedInputs, open_records
 
 if TYPE_CHECKING:
     from nodeprep.cluster.request import Request

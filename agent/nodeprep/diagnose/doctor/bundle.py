@@ -21,7 +21,7 @@ from nodeprep.diagnose.doctor.scrubbing import scrub, scrub_values
 from nodeprep.diagnose.status import status
 from nodeprep.host import vitals
 from nodeprep.host.machine import Host
-from nodeprep.node.converge import open_records
+from nodeprep.node.saved import open_records
 
 SECONDS = 10.0
 _LOG_LINES = 1000

@@ -18,9 +18,8 @@ from nodeprep.host import vitals
 from nodeprep.host.machine import Host
 from nodeprep.host.systemd import Unit
 from nodeprep.node import history
-from nodeprep.node.converge import open_records
 from nodeprep.node.inputs import CLOUD_INIT_USER_DATA, Wanted, read_standing
-from nodeprep.node.saved import Input, SavedInputs
+from nodeprep.node.saved import Input, SavedInputs, open_records
 from nodeprep.userdata.parts import UserData, read_user_data
 
 T = TypeVar("T")

@@ -10,7 +10,8 @@ from nodeprep.diagnose.doctor.findings import Finding, Skip
 from nodeprep.engine.report import CHANGED, FAILED
 from nodeprep.handoff import gate, hold
 from nodeprep.host import vitals
-from nodeprep.node.converge import Job, converge, open_records
+from nodeprep.node.converge import Job, converge
+from nodeprep.node.saved import open_records
 
 _APPLY = "correct that, then run `nodeprep apply`"
 _DATA_DIRECTORIES = ("/var/lib/kubelet", "/var/lib/containerd", "/var/log/pods")

@@ -18,7 +18,7 @@ from nodeprep.handoff import image
 from nodeprep.host.disks import pause
 from nodeprep.host.systemd import Unit
 from nodeprep.node import history
-from nodeprep.node.converge import open_records
+from nodeprep.node.saved import open_records
 
 _LOCK = "/run/xtables.lock"
 _RESTART = "look for a drop-in that overrides it (`systemctl cat kubelet`), then restart kubelet"
