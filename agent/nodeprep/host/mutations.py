@@ -6,6 +6,8 @@ from typing import Callable
 
 # Each is called with "before" or "after", and what the mutation does.
 observers: list[Callable[[str, str], None]] = []
+# A change to nodeprep's own records outdates nothing that a run has observed.
+_OWN_PATHS = (" /var/lib/nodeprep", " /run/nodeprep/")
 
 
 class Mutations:
@@ -36,7 +38,9 @@ class _Mutation:
             observer("before", self._description)
 
     def __exit__(self, kind: object, *_: object) -> None:
-        self._mutations.count += 1
+        is_record = any(path in self._description for path in _OWN_PATHS)
+        if not is_record or self._description.startswith("run "):
+            self._mutations.count += 1
         if kind is None:
             for observer in observers:
                 observer("after", self._description)

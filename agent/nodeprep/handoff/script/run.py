@@ -240,7 +240,7 @@ class Run:
         memory.save()
 
     def _start_marks(self) -> dict[str, str]:
-        units = self._context.host.systemd.show([self._kubelet, *paths.RUNTIMES])
+        units = self._context.host.systemd.units([self._kubelet, *paths.RUNTIMES])
         return {name: daemons.start_mark(self._context, unit) for name, unit in units.items()}
 
     def _stamp(self, path: str) -> tuple[int, int] | None:

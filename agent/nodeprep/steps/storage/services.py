@@ -14,7 +14,7 @@ from nodeprep.steps.storage.step import SECTION
 CONTAINERD = "containerd.service"
 _DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf")
 _PROPERTIES = (
-    "Id,ActiveState,UnitFileState,AssertResult,AssertTimestampMonotonic,"
+    "Id,LoadState,ActiveState,UnitFileState,AssertResult,AssertTimestampMonotonic,"
     f"InactiveExitTimestampMonotonic,{','.join(_DEPENDENTS)}"
 )
 
@@ -32,6 +32,8 @@ class Work:
         self.stopped: dict[str, bool] = dict(same_boot.get("stopped", {}))
         self.remount: list[str] = list(same_boot.get("remount", []))
         self.borrowed_containerd: bool = same_boot.get("borrowed_containerd", False)
+        # Services that this run has found the image not to have.
+        self.absent: set[str] = set()
 
     def record(self) -> None:
         work = {
@@ -48,9 +50,9 @@ class Work:
 
 
 def stop(context: Context, work: Work, names: Iterable[str]) -> Iterator[Change]:
-    running = {
-        name: unit for name, unit in _with_dependents(context, names).items() if unit.started
-    }
+    found = _with_dependents(context, names)
+    work.absent.update(name for name, unit in found.items() if not unit.exists)
+    running = {name: unit for name, unit in found.items() if unit.started}
     if running:
         # One that was still failing to start is started again without a wait for it.
         work.stopped = {**{name: unit.active for name, unit in running.items()}, **work.stopped}
@@ -67,11 +69,10 @@ def start_again(context: Context, work: Work) -> Iterator[Change]:
             yield Change(f"start {', '.join(names)} again", start)
 
 
-def release(context: Context, names: Iterable[str]) -> Iterator[Change]:
+def release(context: Context, work: Work, names: Iterable[str]) -> Iterator[Change]:
     """Starts the services that the boot wanted, and that a missing mount held back."""
-    idle = {
-        name: unit for name, unit in _with_dependents(context, names).items() if not unit.started
-    }
+    found = _with_dependents(context, set(names) - work.absent - set(work.stopped))
+    idle = {name: unit for name, unit in found.items() if not unit.started}
     held = [name for name, unit in idle.items() if _failed_an_assertion(unit)]
     if held:
         # One that requires a held service never got as far as its own assertions.

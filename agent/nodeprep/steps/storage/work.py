@@ -50,7 +50,8 @@ def changes(context: Context, plan: Plan, files: dict[str, str]) -> Iterator[Cha
     yield from services.supply_pause_image(context, work)
     yield from services.start_again(context, work)
     guards = [path for path in [*plan.facts.installed.files, *files] if ".service.d/" in path]
-    yield from services.release(context, (path.split("/")[-2][: -len(".d")] for path in guards))
+    guarded = [path.split("/")[-2][: -len(".d")] for path in guards]
+    yield from services.release(context, work, guarded)
     work.end()
 
 
