@@ -15,7 +15,8 @@ JOB_SECONDS = 600.0
 _PROPERTIES = (
     "Id,LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,MainPID,Result,"
     "ConditionResult,FragmentPath,DropInPaths,ActiveEnterTimestampMonotonic,Job,Type,"
-    "RemainAfterExit,ExecMainExitTimestampMonotonic,RefuseManualStop,Requires,BindsTo,PartOf"
+    "RemainAfterExit,ExecMainExitTimestampMonotonic,RefuseManualStop,Requires,BindsTo,PartOf,"
+    "InactiveExitTimestampMonotonic"
 )
 # How many units one process is asked about, once a change has made the first answer stale.
 _BATCH = 100
@@ -75,6 +76,15 @@ class Systemd:
             return Unit({**self._known[name].properties, **self._rehearsed[name]})
         return self._known[name]
 
+    def units(self, names: list[str]) -> dict[str, Unit]:
+        """With at most one process for all."""
+        if self._known_at != self._mutations.count:
+            self._known, self._known_at = {}, self._mutations.count
+        unknown = [name for name in names if name not in self._known]
+        if unknown:
+            self._known.update(self.show(unknown))
+        return {name: self._known[name] for name in names}
+
     def _with_init_script(self, name: str, unit: Unit) -> Unit:
         """Only `is-enabled` knows about a service that is a SysV init script."""
         generated = unit.properties.get("UnitFileState", "") in ("", "bad", "generated")
@@ -91,8 +101,16 @@ class Systemd:
         return {row[1] for row in rows if len(row) > 1 and row[0].isdigit()}
 
     def show(self, names: list[str], properties: str = _PROPERTIES) -> dict[str, Unit]:
-        argv = ["systemctl", "show", f"--property={properties}", "--", *names]
-        blocks = self._processes.query(argv).stdout.strip().split("\n\n")
+        blocks: list[str] = []
+        while len(blocks) < len(names):
+            argv = ["systemctl", "show", f"--property={properties}", "--", *names[len(blocks) :]]
+            finished = self._processes.query(argv, check=False)
+            # Red Hat's 219 stops with status 1, and no message, after a unit that lacks a property.
+            if not finished.ok and (finished.stderr.strip() or not finished.stdout.strip()):
+                raise finished.failure()
+            blocks += finished.stdout.strip().split("\n\n")
+            if finished.ok:
+                break
         if len(blocks) != len(names):
             raise StepError(f"systemd did not describe all of {', '.join(names)}")
         return {
@@ -114,7 +132,7 @@ class Systemd:
         if starts and wait:
             wait = not jobs.would_deadlock(self, names)
         argv = ["systemctl", verb, *([] if wait else ["--no-block"]), "--", *names]
-        if starts:
+        if starts and not all(map(self._never_started, names)):
             # A service that kept failing on its old settings may have used up its starts.
             self._processes.run(["systemctl", "reset-failed", "--", *names], check=False)
         finished = self._processes.run(argv, check=False, seconds=JOB_SECONDS)
@@ -123,3 +141,8 @@ class Systemd:
         if verb == "restart" and wait:
             jobs.await_dependents(self, names, JOB_SECONDS)
         return wait
+
+    def _never_started(self, name: str) -> bool:
+        """As far as is known without asking."""
+        unit = self._known.get(name) if self._known_at == self._mutations.count else None
+        return unit is not None and unit.properties.get("InactiveExitTimestampMonotonic") == "0"

@@ -128,7 +128,7 @@ def make_filesystem(host: Host, path: str, kind: str, uuid: str, *, overwrite: b
     if kind == "xfs":
         force = ["-f"] if overwrite else []
         # An array's chunk is larger than the largest stripe unit that the log can have.
-        log = ["-l", "su=8b"] if path.startswith("/dev/md") else []
+        log = ["-l", "su=32k"] if path.startswith("/dev/md") else []
         run(host, "mkfs.xfs", "-q", "-K", *force, *log, "-m", f"uuid={uuid}", path)
     else:
         lazy = "nodiscard,lazy_itable_init=1,lazy_journal_init=1"
