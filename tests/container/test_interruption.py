@@ -120,10 +120,13 @@ def run_cases(attempt, descriptions, variants, count):
     cases = [(number, each) for number in range(1, len(descriptions) + 1) for each in variants]
     failures, struck = [], []
     for number, variant in sample(cases, count):
+        case = f"{variant} {number} of {len(descriptions)} ({descriptions[number - 1][:100]})"
         try:
             struck.append(attempt(number, variant))
+            print("converged:" if struck[-1] else "not reached:", case, flush=True)
         except AssertionError as error:
-            failures.append(f"{variant} {number} ({descriptions[number - 1]}): {error}")
+            failures.append(f"{case}: {error}")
+            print("FAILED:", failures[-1], flush=True)
     assert not failures, "\n\n".join(failures)
     # A run that polls systemd less often than the clean one did may end before its last numbers.
     assert sum(struck) * 2 >= len(struck) > 0
