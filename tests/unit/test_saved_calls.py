@@ -7,8 +7,8 @@ from nodeprep.handoff import origin
 from nodeprep.host.machine import Host
 from nodeprep.node import calls
 from nodeprep.node.converge import Job, converge
+from nodeprep.node.inputs import Wanted
 from nodeprep.node.saved import SavedInputs, open_records
-from nodeprep.node.state import NodeState
 from rigs.tree import Root
 
 EKS = "--node-labels=eks.amazonaws.com/nodegroup=workers"
@@ -27,8 +27,12 @@ class Tree(Root):
         return converge(host, Job("bootstrap", given=[given]))
 
     @property
-    def node(self):
-        return NodeState(Host(str(self.path)))
+    def saved(self):
+        return SavedInputs(open_records(Host(str(self.path))))
+
+    @property
+    def request(self):
+        return Wanted(self.saved.all()).request
 
 
 @pytest.fixture
@@ -47,22 +51,22 @@ def test_a_later_call_replaces_the_earlier_one_of_its_own_kind(tree):
     tree.call(f"{EKS},old=1")
     tree.call("--node-labels=b=1")
     tree.call(EKS)
-    assert tree.node.saved_inputs == ["bootstrap", "bootstrap:generated"]
-    assert set(tree.node.request.labels) == {"b", "eks.amazonaws.com/nodegroup"}
-    assert tree.node.request.flags == {}
+    assert tree.saved.names == ["bootstrap", "bootstrap:generated"]
+    assert set(tree.request.labels) == {"b", "eks.amazonaws.com/nodegroup"}
+    assert tree.request.flags == {}
 
 
 def test_calls_of_different_scripts_merge_even_with_copied_labels(tree):
     tree.call(f"{EKS},team=a --max-pods=100", "part-001")
     tree.call(f"{EKS} --max-pods=29", "part-002")
-    assert (tree.node.request.labels["team"], tree.node.request.max_pods) == ("a", 100)
+    assert (tree.request.labels["team"], tree.request.max_pods) == ("a", 100)
 
 
 def test_a_call_repeated_by_hand_corrects_its_proxy_and_nothing_else(tree):
     tree.call("--v=4", "part-001", https_proxy="http://wrong:1")
     tree.call("--v=4", https_proxy="http://right:1")
     tree.call("--v=4")
-    (saved,) = SavedInputs(open_records(Host(str(tree.path)))).all()
+    (saved,) = tree.saved.all()
     assert saved.name == "bootstrap:part-001"
     assert calls.SavedCall(saved).passed_on == {"https_proxy": "http://right:1"}
 
@@ -71,9 +75,9 @@ def test_a_replay_from_a_copy_of_the_user_data_changes_nothing(tree):
     tree.call("--v=1", "part-001")
     tree.call("--max-pods=9", "part-002")
     tree.call("--v=1")
-    assert tree.node.saved_inputs == ["bootstrap:part-001", "bootstrap:part-002"]
+    assert tree.saved.names == ["bootstrap:part-001", "bootstrap:part-002"]
     tree.call("--v=2")
-    assert tree.node.saved_inputs == ["bootstrap"]
+    assert tree.saved.names == ["bootstrap"]
 
 
 def test_the_call_of_a_script_that_no_longer_calls_goes_away(tree):
@@ -81,7 +85,7 @@ def test_the_call_of_a_script_that_no_longer_calls_goes_away(tree):
     tree.call("--max-pods=9", "part-002")
     tree.script("part-001", "true\n")
     tree.call("--max-pods=9", "part-002")
-    assert tree.node.saved_inputs == ["bootstrap:part-002"]
+    assert tree.saved.names == ["bootstrap:part-002"]
 
 
 @pytest.mark.parametrize(("text", "kept"), [(CALLS, 1), (CALLS * 2, 2)])
@@ -89,13 +93,13 @@ def test_one_scripts_calls_of_two_kinds(tree, text, kept):
     tree.script("part-001", text)
     tree.call(EKS, "part-001")
     tree.call("--v=1", "part-001")
-    assert len(tree.node.saved_inputs) == kept
+    assert len(tree.saved.names) == kept
 
 
 def test_script_order_decides_between_two_users_calls(tree):
     tree.call("--v=2", "part-002")
     tree.call("--v=1", "part-001")
-    assert tree.node.request.flags == {"v": "2"}
+    assert tree.request.flags == {"v": "2"}
 
 
 def test_another_cluster(tree):
@@ -105,16 +109,16 @@ def test_another_cluster(tree):
         tree.call(EKS, "part-002", name="second")
     report = tree.call("--v=1", "part-001", name="second")
     assert "are dropped" in report.notices[0]
-    assert (tree.node.saved_inputs, tree.node.request.name) == (["bootstrap:part-001"], "second")
+    assert (tree.saved.names, tree.request.name) == (["bootstrap:part-001"], "second")
 
 
 def test_forget_takes_one_call_or_all(tree):
     for script in ("part-001", "part-002", "part-003"):
         tree.call(f"--node-labels={script}=1", script)
     tree.run("forget", None, "bootstrap:part-002")
-    assert set(tree.node.request.labels) == {"part-001", "part-003"}
+    assert set(tree.request.labels) == {"part-001", "part-003"}
     tree.run("forget", None, "bootstrap")
-    assert tree.node.request is None
+    assert tree.request is None
     assert "none is saved" in tree.run("forget", None, "bootstrap", status=2).stderr
 
 
