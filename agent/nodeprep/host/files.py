@@ -21,7 +21,7 @@ _CHUNK_BYTES = 1024 * 1024
 class Files:
     def __init__(self, root: str, mutations: Mutations) -> None:
         self.tree = Tree(root)
-        self.mutations = self._mutation = mutations
+        self.mutations = mutations
         self.selinux = selinux.Policy(self)
 
     def is_rehearsed(self, path: str) -> bool:
@@ -131,7 +131,7 @@ class Files:
         if self.selinux.enabled:
             label = label or self.label(path) or self.selinux.label_for(path, stat.S_IFREG)
         extended = self._extended_attributes(like) if like else {}
-        with self._mutation(f"write {path}"), self.tree.locate(path) as place:
+        with self.mutations(f"write {path}"), self.tree.locate(path) as place:
             staged = staging.beside(place)
             try:
                 with open(staged.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
@@ -148,7 +148,7 @@ class Files:
 
     def append(self, path: str, content: bytes | str) -> None:
         """Adds to an existing file. A crash can leave only part of it written."""
-        with self._mutation(f"append to {path}"), self.tree.locate(path) as place:  # noqa: SIM117
+        with self.mutations(f"append to {path}"), self.tree.locate(path) as place:  # noqa: SIM117
             with open(place.open(os.O_WRONLY | os.O_APPEND), "ab") as file:
                 file.write(as_bytes(content))
                 file.flush()
@@ -158,7 +158,7 @@ class Files:
         """Makes a file unless one has appeared meanwhile, whose inode is then kept."""
         path = self._prepare(path)
         label = self.selinux.label_for(path, stat.S_IFREG)
-        with self._mutation(f"create {path}"), self.tree.locate(path) as place:
+        with self.mutations(f"create {path}"), self.tree.locate(path) as place:
             with suppress(FileExistsError):  # noqa: SIM117
                 with open(place.open(os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                     staging.set_label(place, label)
@@ -179,7 +179,7 @@ class Files:
             return
         path = self._prepare(path)
         label = label or self.selinux.label_for(path, stat.S_IFDIR)
-        with self._mutation(f"make directory {path}"), self.tree.locate(path) as place:
+        with self.mutations(f"make directory {path}"), self.tree.locate(path) as place:
             # Staged, so that it never stands there with the umask's mode.
             staged = staging.beside(place)
             os.mkdir(staged.name, 0o700, dir_fd=staged.directory)
@@ -188,7 +188,7 @@ class Files:
             staging.rename(staged, place)
 
     def set_label(self, path: str, label: str) -> None:
-        with self._mutation(f"label {path}"), self.tree.locate(path) as place:
+        with self.mutations(f"label {path}"), self.tree.locate(path) as place:
             status = os.lstat(place.name, dir_fd=place.directory)
             if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
                 raise StepError(f"{path} is a hard link, so it is not labelled; make it a copy")
@@ -196,13 +196,13 @@ class Files:
 
     def set_attributes(self, path: str, mode: int, uid: int = KEEP, gid: int = KEEP) -> None:
         """For directories. A file is written anew, since it may be a hard link to another."""
-        with self._mutation(f"set mode and owner of {path}"), self.tree.locate(path) as place:
+        with self.mutations(f"set mode and owner of {path}"), self.tree.locate(path) as place:
             staging.set_directory_attributes(place, mode, uid, gid)
 
     def symlink(self, path: str, target: str) -> None:
         self._make_parents(path)
         label = self.selinux.label_for(path, stat.S_IFLNK)
-        with self._mutation(f"link {path}"), self.tree.locate(path, follow=False) as place:
+        with self.mutations(f"link {path}"), self.tree.locate(path, follow=False) as place:
             staged = staging.beside(place)
             os.symlink(target, staged.name, dir_fd=staged.directory)
             staging.set_label(staged, label)
@@ -223,7 +223,7 @@ class Files:
     def rename(self, source: str, destination: str) -> None:
         """Within one filesystem; across two it raises OSError with EXDEV."""
         self._make_parents(destination)
-        with self._mutation(f"rename {source}"):  # noqa: SIM117
+        with self.mutations(f"rename {source}"):  # noqa: SIM117
             with self.tree.locate(source, follow=False) as old:
                 with self.tree.locate(destination, follow=False) as new:
                     staging.rename(old, new)
@@ -233,7 +233,7 @@ class Files:
         """Removes a file, a link or an empty directory, if it is there."""
         if self.stat(path, follow=False) is None:
             return
-        with self._mutation(f"remove {path}"), self.tree.locate(path, follow=False) as place:
+        with self.mutations(f"remove {path}"), self.tree.locate(path, follow=False) as place:
             staging.remove(place)
             place.sync_directory()
 

@@ -128,7 +128,7 @@ class RehearsedFiles(Files):
             self._put(path, None, follow=False)
 
     def _put(self, path: str, entry: _Entry | None, *, follow: bool = True) -> None:
-        if not self._mutation.rehearsing:
+        if not self.mutations.rehearsing:
             raise RuntimeError(f"a read-only run tried to change {path}")
         directory, name = os.path.split(self._walk(path, follow))
         self.make_directory(directory)

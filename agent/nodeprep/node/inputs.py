@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Iterable, Sequence
 from nodeprep.config.errors import InputError, NodeprepError, Where
 from nodeprep.engine.joiner_edits import refuse_generated_files
 from nodeprep.engine.step import Step
+from nodeprep.handoff.slots import EARLY
 from nodeprep.host import sources
 from nodeprep.host.machine import Host
 from nodeprep.node.saved import Input
@@ -70,7 +71,7 @@ def as_fallback(host: Host, last_good: list[Input], slot: str) -> list[Input]:
 
 def _user_data(host: Host, slot: str) -> bytes | None:
     # In the early slot cloud-init's copy is absent, or that of an earlier boot.
-    if slot == "early" and host.metadata.enabled:
+    if slot == EARLY and host.metadata.enabled:
         return host.metadata.user_data()
     return host.files.read(CLOUD_INIT_USER_DATA)
 
