@@ -7,22 +7,29 @@ from rigs import cache
 
 SCRIPT = """
 key="-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 7300"
-for name in corp partner retired; do
+for name in {names}; do
   openssl req -x509 $key -subj /CN=$name -addext keyUsage=critical,keyCertSign \
     -keyout $name.key -out $name.crt
 done
-openssl req -x509 $key -subj /CN=server -CA corp.crt -CAkey corp.key \
-  -addext basicConstraints=CA:FALSE -addext 'subjectAltName=DNS:*.corp.test,IP:127.0.0.1' \
+openssl req -x509 $key -subj /CN=server -CA {signer}.crt -CAkey {signer}.key \
+  -addext basicConstraints=CA:FALSE -addext 'subjectAltName=DNS:*.{signer}.test,IP:127.0.0.1' \
   -keyout server.key -out server.crt
 """
 
 
 @functools.lru_cache(maxsize=None)
-def folder():
-    def build(target):
-        subprocess.run(["sh", "-ec", SCRIPT], cwd=target, check=True, capture_output=True)
+def issue(signer, *others):
+    """A folder with NAME.crt and NAME.key of each, and of `server`, for *.SIGNER.test."""
+    script = SCRIPT.format(signer=signer, names=" ".join([signer, *others]))
 
-    return cache.cached("private-authority", SCRIPT, build)
+    def build(target):
+        subprocess.run(["sh", "-ec", script], cwd=target, check=True, capture_output=True)
+
+    return cache.cached("private-authority", script, build)
+
+
+def folder():
+    return issue("corp", "partner", "retired")
 
 
 def pem(name="corp"):

@@ -10,7 +10,7 @@ import socket
 import ssl
 import subprocess
 
-from rigs import cache
+from rigs import authority, cache
 from rigs.container import images
 from rigs.container.machine import FILES, Machine, wait_for
 
@@ -18,23 +18,10 @@ CLUSTER = "demo"
 CIDR = "10.100.0.0/16"
 ENDPOINT = "https://api.cluster.test"
 OTHER_ENDPOINT = "https://other.cluster.test"  # a second name of the same API server
-PKI_SCRIPT = """
-key="-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 7300"
-for name in cluster other; do
-  openssl req -x509 $key -subj /CN=$name -keyout $name.key -out $name.crt
-done
-openssl req -x509 $key -subj /CN=apiserver -CA cluster.crt -CAkey cluster.key \
-  -addext basicConstraints=CA:FALSE -addext 'subjectAltName=DNS:*.cluster.test,IP:127.0.0.1' \
-  -keyout server.key -out server.crt
-"""
 
 
-@functools.lru_cache(maxsize=None)
 def pki():
-    def build(folder):
-        subprocess.run(["sh", "-ec", PKI_SCRIPT], cwd=folder, check=True, capture_output=True)
-
-    return cache.cached("container-pki", PKI_SCRIPT, build)
+    return authority.issue("cluster", "other")
 
 
 def ca_pem(name="cluster"):
