@@ -1,7 +1,9 @@
 """Builds user-data for the tests of the readers, and runs a command on it."""
 
+import os
 import sys
 import textwrap
+from pathlib import Path
 
 from rigs.certificate import outline_ca
 from rigs.tree import nodeprep
@@ -13,6 +15,7 @@ CA = outline_ca()
 ENDPOINT = "https://A1B2.gr7.eks.example.com"
 CIDR = "10.100.0.0/16"
 BOOTSTRAP = "/etc/eks/bootstrap.sh"
+KUBELET_JSON = "/etc/kubernetes/kubelet/kubelet-config.json"
 CALL = f"{BOOTSTRAP} demo --apiserver-endpoint {ENDPOINT} --b64-cluster-ca {CA}"
 FULL_CALL = f"{CALL} --service-ipv4-cidr {CIDR}"
 CONFIG_HEAD = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n"
@@ -24,6 +27,16 @@ CONFIG = f"""{CONFIG_HEAD}\
     cidr: {CIDR}
 """
 NODEPREP = "apiVersion: nodeprep/v1\nkind: NodePrep\nspec:\n  sysctl: {vm.swappiness: 1}\n"
+
+
+def outside_samples(*patterns):
+    """The matching folders in $NODEPREP_SAMPLES, each with a `user-data` and an `expected.json`."""
+    folder = os.environ.get("NODEPREP_SAMPLES")
+    if not folder:
+        return []
+    found = {path.parent for each in patterns for path in Path(folder).glob(f"{each}/user-data")}
+    assert found, f"{folder} holds no sample named {' or '.join(patterns)}"
+    return sorted(found)
 
 
 def script(*lines):

@@ -3,7 +3,6 @@
 import base64
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 
@@ -19,6 +18,7 @@ from rigs.user_data import (
     indent,
     kubelet,
     mime,
+    outside_samples,
     run,
     script,
 )
@@ -288,12 +288,12 @@ def test_what_is_wrong_is_said(text, status, message, tmp_path):
     assert message in outcome.stderr
 
 
-SAMPLES = sorted(Path(__file__).resolve().parents[3].glob("shared/user-data/*/expected.json"))
+SAMPLES = outside_samples("*")
 if SAMPLES:
 
-    @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.parent.name)
+    @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
     def test_outside_samples(path, tmp_path):
-        expected = json.loads(path.read_text())
+        expected = json.loads((path / "expected.json").read_text())
         del expected["note"]
-        data = (path.parent / "user-data").read_bytes()
+        data = (path / "user-data").read_bytes()
         assert run(tmp_path, "inspect", data, "--json").report == expected

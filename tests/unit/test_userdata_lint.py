@@ -4,11 +4,11 @@ import base64
 import gzip
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import yaml
 
+from rigs.cache import REPOSITORY
 from rigs.tree import nodeprep
 from rigs.user_data import (
     BOOTSTRAP,
@@ -18,21 +18,21 @@ from rigs.user_data import (
     CONFIG,
     CONFIG_HEAD,
     ENDPOINT,
+    KUBELET_JSON,
     NODEPREP,
     READS_SHELL,
     indent,
     kubelet,
     mime,
+    outside_samples,
     run,
     script,
 )
 
 __test__ = READS_SHELL
 
-REPOSITORY = Path(__file__).resolve().parents[2]
 ARGS = f"{CALL} --kubelet-extra-args"
 PARTS = mime(CONFIG, script("true"))
-KUBELET_JSON = "/etc/kubernetes/kubelet/kubelet-config.json"
 PROXY = "echo HTTPS_PROXY=http://proxy.example.com:3128 > /etc/environment"
 UNIT = "printf '[Unit]\\nAfter=%s\\n' {} > /etc/systemd/system/a.service; systemctl start a"
 MOUNT = "mountpoint -q /var/lib/containerd || mount /dev/xvdb /var/lib/containerd"
@@ -421,7 +421,7 @@ STOCK = [
     "*-al2023*",
     "terraform-al2-[im]*",
 ]
-OUTSIDE = sorted({p for name in STOCK for p in REPOSITORY.parent.glob(f"shared/user-data/{name}")})
+OUTSIDE = outside_samples(*STOCK)
 if OUTSIDE:
 
     @pytest.mark.parametrize("path", OUTSIDE, ids=lambda path: path.name)

@@ -24,6 +24,7 @@ from rigs.user_data import (
     CONFIG_HEAD,
     ENDPOINT,
     FULL_CALL,
+    KUBELET_JSON,
     NODEPREP,
     READS_SHELL,
     indent,
@@ -35,7 +36,6 @@ from rigs.user_data import (
 
 __test__ = READS_SHELL
 
-KUBELET_JSON = "/etc/kubernetes/kubelet/kubelet-config.json"
 IMAGES = {"nodeconfig": "al2023", "bootstrap.sh": "al2"}
 
 
