@@ -76,7 +76,7 @@ def test_the_project_uses_only_what_systemd_219_has():
     for path in filter(Path.is_file, [*shipped, REPOSITORY / "rpm.spec"]):
         used.update(used_in_text(path.read_text(encoding="utf-8")))
     assert {group for group, _ in used} == set(KNOWN)
-    # systemd leaves out a property that it lacks, and doctor does without this one.
+    # `Systemd.show` leaves out a property that systemd lacks, and doctor does without this one.
     assert unknown(used) <= {("properties", "NRestarts")}
 
 
