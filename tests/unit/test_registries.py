@@ -3,6 +3,7 @@
 import pytest
 import tomli
 
+from nodeprep.cluster import containerd
 from rigs import authority
 from rigs.tree import Root, check_step
 
@@ -42,6 +43,27 @@ def test_mirrors_keep_their_order_and_their_own_credentials(tmp_path):
     assert "hunter2" not in shown and "bWU6aHVudGVyMg" not in shown
 
 
+def test_a_directory_that_containerd_prefers_is_reported(tmp_path):
+    root, spec = Root(tmp_path), {"registries": [{"host": "a.example.com:5000"}]}
+    assert "in place of" not in root.apply(spec).stdout
+    root.write("/etc/containerd/certs.d/a.example.com_5000_/hosts.toml", "")
+    assert "a.example.com_5000_ in place of this entry" in root.apply(spec).stdout
+
+
+def test_a_runtimes_sandbox_mode_is_its_sandboxer_from_version_3():
+    def config(plugin, key):
+        runtimes = {"kata": {key: "shim", "options": {"sandbox_mode": 1, "sandboxer": 2}}}
+        return {"plugins": {plugin: {"containerd": {"runtimes": runtimes}}}}
+
+    old, new = config(CRI, "sandbox_mode"), config(containerd.RUNTIME, "sandboxer")
+    assert containerd.for_version(old, 3) == (new, [])
+    assert containerd.for_version(new, 2) == (old, [])
+
+
+def test_version_4_has_the_plugin_names_of_version_3():
+    assert [containerd.config_version({"version": n}) for n in (2, 3, 4)] == [2, 3, 3]
+
+
 @pytest.mark.parametrize(
     ("config", "plugin"),
     [
@@ -51,6 +73,8 @@ def test_mirrors_keep_their_order_and_their_own_credentials(tmp_path):
             f"version = 3\n[plugins.'{IMAGES}'.registry]\nconfig_path = '/a:/b'\n[other]\nx=1",
             IMAGES,
         ),
+        ("version = 4\n", IMAGES),
+        (f'version = 2\n[plugins."{CRI}".registry.configs.a.auth]\nusername = "me"\n', CRI),
         ('root = "/data"', "cri"),
     ],
 )
@@ -71,6 +95,7 @@ def test_config_path_where_the_image_has_no_joiner(tmp_path, config, plugin):
     ("config", "message"),
     [
         (f'[plugins."{CRI}".registry.mirrors."docker.io"]\nendpoint = ["x"]', "registry.mirrors"),
+        (f'[plugins."{CRI}".registry.configs."a:5000".tls]\nca_file = "/a"', "configs.*.tls"),
         (f'[plugins."{CRI}"]\nregistry = {{config_path = ""}}', "[header] of its own"),
     ],
 )

@@ -64,8 +64,17 @@ def names_version(table: Mapping[str, Any]) -> int | None:
 
 
 def config_version(table: Mapping[str, Any]) -> int:
-    """The version of a whole config file."""
-    return 3 if table.get("version") == 3 else 2
+    """The version whose plugin names a whole config file uses. Version 4 keeps those of 3."""
+    return 3 if table.get("version") in (3, 4) else 2
+
+
+def clashing_registry_table(registry: Mapping[str, Any]) -> str:
+    """The older table in a `registry` table, if any, that containerd refuses beside config_path."""
+    if registry.get("mirrors"):
+        return "mirrors"
+    configs = registry.get("configs")
+    hosts = configs.values() if isinstance(configs, dict) else ()
+    return "configs.*.tls" if any(isinstance(e, dict) and "tls" in e for e in hosts) else ""
 
 
 def for_version(table: Mapping[str, Any], version: int) -> tuple[Table, list[str]]:
@@ -90,19 +99,25 @@ def _to_version_3(path: KeyPath) -> KeyPath:
     for old, new in _IMAGE_KEYS:
         if key[: len(old)] == old:
             return ("plugins", IMAGES, *new, *key[len(old) :])
-    return ("plugins", RUNTIME, *key)
+    return ("plugins", RUNTIME, *_runtime_key(key, "sandbox_mode", "sandboxer"))
 
 
 def _to_version_2(path: KeyPath) -> KeyPath | None:
     key = path[2:]
     if path[:2] == ("plugins", RUNTIME):
-        return ("plugins", CRI, *key)
+        return ("plugins", CRI, *_runtime_key(key, "sandboxer", "sandbox_mode"))
     if path[:2] != ("plugins", IMAGES):
         return path
     for old, new in _IMAGE_KEYS:
         if key[: len(new)] == new:
             return ("plugins", CRI, *old, *key[len(new) :])
     return None if key else ("plugins", CRI)
+
+
+def _runtime_key(key: KeyPath, old: str, new: str) -> KeyPath:
+    """Renames one setting of any named runtime."""
+    is_it = key[:2] == ("containerd", "runtimes") and key[3:] == (old,)
+    return (*key[:3], new) if is_it else key
 
 
 def merge_fragments(

@@ -93,6 +93,11 @@ class RegistryStep(Step):
     def observe(self, context: Context) -> Iterator[Change]:
         entry = self._entry
         context.needs.registry_directory = DIRECTORY
+        # containerd looks for a host with a port under this spelling first, and reads only one.
+        name, _, port = entry["host"].rpartition(":")
+        preferred = f"{DIRECTORY}/{name}_{port}_"
+        if name and context.host.files.exists(preferred):
+            context.note(f"containerd reads {preferred} in place of this entry; remove it")
         lines = ["# Written by nodeprep, from its `registries` setting."]
         lines += [f"server = {json.dumps(entry['server'])}"] if entry["server"] else []
         own_ca = yield from self._authority(context, "ca", entry)
@@ -161,6 +166,8 @@ def _check(config: str) -> None:
     """containerd must still start with it."""
     import tomli
 
+    from nodeprep.cluster.containerd import clashing_registry_table
+
     try:
         plugins = tomli.loads(config).get("plugins", {})
     except tomli.TOMLDecodeError as error:
@@ -168,11 +175,13 @@ def _check(config: str) -> None:
             f"can't add config_path to {_CONFIG} ({error}); give its registry table a "
             "[header] of its own"
         ) from None
-    if any(plugin.get("registry", {}).get("mirrors") for plugin in plugins.values()):
-        raise StepError(
-            f"{_CONFIG} has registry.mirrors, which containerd refuses beside hosts.toml files; "
-            "move those mirrors under `registries`"
-        )
+    for plugin in plugins.values():
+        clash = clashing_registry_table(plugin.get("registry", {}))
+        if clash:
+            raise StepError(
+                f"{_CONFIG} has registry.{clash}, which containerd refuses beside hosts.toml "
+                "files; move those settings under `registries`"
+            )
 
 
 def steps(entries: list[Entry]) -> list[Step]:
