@@ -13,6 +13,10 @@ from nodeprep.userdata.parts import Part
 from nodeprep.userdata.shell.trace import Script
 from nodeprep.userdata.shell.values import UNKNOWN
 
+# cloud-init writes the content as it stands under any other name.
+_ENCODINGS = ("b64", "base64", "gz", "gzip", "gz+b64", "gz+base64", "gzip+b64", "gzip+base64")
+_TRUE = ("true", "1", "on", "yes")
+
 
 class WrittenFile:
     def __init__(self, path: str, content: Script, *, appends: bool, has_crlf: bool) -> None:
@@ -59,6 +63,10 @@ class CloudConfig:
                 problem = f"this {key} entry has ': ' in it, so YAML reads a mapping; quote it"
                 self.problems.append(InputError(problem, entry.where))
                 continue
+            if isinstance(entry.value, (bool, int, float)):
+                problem = f"YAML reads this {key} entry as a number or a boolean; quote it"
+                self.problems.append(InputError(problem, entry.where))
+                continue
             is_list = isinstance(entry.value, list)
             text = " ".join(shlex.quote(w.text) for w in entry.value) if is_list else entry.text
             texts.append(text if text.endswith("\n") else text + "\n")
@@ -73,7 +81,7 @@ class CloudConfig:
         node = entry.get("content") or Node("", entry.where)
         encoding = entry.value["encoding"].text if entry.get("encoding") else ""
         data = to_bytes(node.text)
-        encoded = any(name in encoding.lower() for name in ("64", "gz"))
+        encoded = encoding.strip().lower() in _ENCODINGS
         if encoded:
             data = self._decode(data, node)
         text = to_text(data)
@@ -85,7 +93,7 @@ class CloudConfig:
         return WrittenFile(
             entry.value["path"].text,
             script,
-            appends=bool(appends and appends.value is True),
+            appends=bool(appends and appends.text.strip().lower() in _TRUE),
             has_crlf=b"\r\n" in data,
         )
 

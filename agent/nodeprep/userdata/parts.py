@@ -159,7 +159,7 @@ class _Reader:
         number = len(self._result.parts) + 1
         part = Part(number, Where(source, entity.body_line), entity.content_type, depth)
         part.headers = entity.headers
-        part.filename = entity.parameter("filename", "content-disposition")
+        part.filename = _filename(entity)
         part.header_where = Where(source, entity.header_line)
         if entity.headers and not entity.has_blank_line:
             part.faults.append(("no-blank-line", entity.body_line))
@@ -221,8 +221,14 @@ class _Reader:
         self._result.parts.append(part)
 
 
+def _filename(entity: mime.Entity) -> str:
+    """The name under which cloud-init saves a script, and by which it orders them."""
+    name = entity.parameter("filename", "content-disposition") or entity.parameter("name")
+    return name and re.sub(r"[^A-Za-z0-9_.()-]", "", name.replace("/", "_"))
+
+
 def _kind(content_type: str, text: str) -> str:
-    """As cloud-init decides: by the type, or by the first line where the type is vague."""
+    """What was meant: by the type where that is exact, and otherwise by the first line."""
     if content_type in _KIND_BY_TYPE:
         return _KIND_BY_TYPE[content_type]
     start = text.lstrip()[:200].lower()
