@@ -60,7 +60,7 @@ def test_every_problem_is_listed_with_its_line():
       - --node-labels=node-role.kubernetes.io/worker=
   containerd: {config: "a = "}
   instance:
-    localStorage: {strategy: raid0}
+    localStorage: {strategy: RAID5}
     environment: {default: {PORT: 80}}
   kubelett: {}
 """

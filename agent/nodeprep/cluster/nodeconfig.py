@@ -16,6 +16,7 @@ from nodeprep.config.nodes import Node
 
 API_VERSION = "node.eks.aws/v1alpha1"
 STRATEGIES = {"raid0": "RAID0", "raid10": "RAID10", "mount": "Mount"}
+DISABLED_MOUNTS = ("Containerd", "PodLogs", "SOCI")
 
 # A shape is a type, a list of one shape, or a mapping of shapes in which "*" is any other key.
 # `object` takes anything.
@@ -119,6 +120,9 @@ class NodeConfig:
             is_own = "*" not in shape and key in shape
             if value is not None and (value or not is_own):
                 table[key] = value
+            elif child.value is None and shape.get("*") in (object, str, bool):
+                # So does null: it is passed on, or stands for the type's empty value.
+                table[key] = None if shape["*"] is object else shape["*"]()
         return table
 
     def _report_unknown(self, key: str, path: str, shape: Iterable[str], node: Node) -> None:
@@ -172,11 +176,19 @@ class NodeConfig:
         strategy = take(self.rest, *path)
         if strategy:
             self.options["LOCAL_DISKS"] = strategy.lower()
-            if strategy not in STRATEGIES.values():
+            # nodeadm hands it to setup-local-disks in lower case, whatever its case was.
+            if strategy.lower() not in (*STRATEGIES, "none"):
                 choices = ", ".join(STRATEGIES.values())
                 self._check(
                     "bad-value", f"must be one of {choices}, found {quoted(strategy)}", *path
                 )
+        path = ("instance", "localStorage", "disabledMounts")
+        for name in lookup(self.rest, *path) or ():
+            if name not in DISABLED_MOUNTS:
+                known = ", ".join(DISABLED_MOUNTS)
+                message = f"disabledMounts takes {known}, so {quoted(name)} is ignored"
+                where = (self.root.get("spec", *path) or self.root).where
+                self.problems.append(Problem("unknown-field", message, where, fatal=False))
         for service, variables in (lookup(self.rest, "instance", "environment") or {}).items():
             # nodeadm writes these into unit files as they are.
             names = [service, *variables]

@@ -54,7 +54,8 @@ def read_flags_entry(text: str) -> list[str]:
 
 def quote_word(word: str) -> str:
     """The entry of a NodeConfig's `kubelet.flags` with which kubelet gets this one word."""
-    return _quoted(word, "'").replace("\\", "\\\\")
+    # Before v20240729 nodeadm puts double quotes around the variable's value.
+    return _quoted(word, "'").replace("\\", "\\\\").replace('"', '\\"')
 
 
 def read_extra_args(text: str) -> list[str]:

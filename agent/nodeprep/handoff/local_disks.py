@@ -69,12 +69,8 @@ def _implied_by(request: Request) -> Entry:
     where = Where(_setting(request))
     storage = lookup(request.spec, "instance", "localStorage") or {}
     paths = {"Containerd": layout.CONTAINERD, "PodLogs": layout.POD_LOGS, "SOCI": layout.SOCI}
-    disabled = storage.get("disabledMounts") or ()
-    for name in (name for name in disabled if name not in paths):
-        raise InputError(f"disabledMounts takes {', '.join(paths)}, found {name!r}", where)
-    fields = store_fields(
-        request.local_disks, storage.get("mountPath"), map(paths.__getitem__, disabled)
-    )
+    unbound = [path for name, path in paths.items() if name in storage.get("disabledMounts", ())]
+    fields = store_fields(request.local_disks, storage.get("mountPath"), unbound)
     store = layout.INSTANCE_STORE.parse(Node.of(fields, where), "localStorage")
     layout.check_store(store)
     return store
