@@ -5,8 +5,9 @@
 
 from __future__ import annotations
 
+import stat
 from functools import partial
-from typing import Iterable, Iterator
+from typing import TYPE_CHECKING, Iterable, Iterator
 
 from nodeprep.cluster import containerd
 from nodeprep.cluster.convert import to_nodeconfig
@@ -23,12 +24,25 @@ from nodeprep.handoff.nodeadm_start import Handover, StartStep
 from nodeprep.host.files import Files
 from nodeprep.steps.managed import diff, managed_file
 
+if TYPE_CHECKING:
+    from nodeprep.userdata.documents import Document
+
 # The same as `supply.CONFIG_OVERRIDE`, for a boot in which no call has been made yet.
 _CONFIG_OVERRIDE_THIS_BOOT = supply.CONFIG_OVERRIDE.replace("/etc/", "/run/", 1)
 _UNIT_DIRECTORIES = ("/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system")
+_OWN_FILE = "nodeadm takes one NodeConfig from a file"
 _CONTAINERD_VERSION = "/etc/eks/containerd-version.txt"
-# These came at about the time of drop-ins, and an older nodeadm drops them without a word.
-_NEWER_FIELDS = ("kubelet.maxPodsExpression", "instance.environment", "instance.network")
+# An older nodeadm drops these without a word. Each has a text that is in a program that knows it.
+_NEWER_FIELDS = {
+    "containerd.baseRuntimeSpec": b'json:"baseRuntimeSpec',
+    "instance.localStorage.mountPath": b'json:"disabledMounts',
+    "instance.localStorage.disabledMounts": b'json:"disabledMounts',
+    "featureGates.FastImagePull": b"FastImagePull",
+    "kubelet.maxPodsExpression": b'json:"maxPodsExpression',
+    "instance.environment": b"system.conf.d/environment.conf",
+    "instance.network": b"40-eks.conf",
+}
+_NEWER_THAN_DROP_INS = ("instance.network",)
 
 
 def steps(context: Context) -> list[Step]:
@@ -114,6 +128,9 @@ class _ConfigStep(Step):
             _explain_no_cluster(context, request)
             yield from _remove(context, supply.CONFIG_PATHS)
             return
+        paths = _drop_in_paths(context.host.files) if self._reads_drop_ins else []
+        for path in paths:
+            _check_drop_in(context, path)
         if drop_ins:
             context.request = request
             request.add_labels(context.needs.labels, "the NodePrep's labels")
@@ -134,9 +151,12 @@ class _ConfigStep(Step):
             stock,
             reads_drop_ins=self._reads_drop_ins,
             containerd_version=version,
+            additions_come_last=max(paths, default="") < supply.ADDITIONS,
         )
         for line in self._remarks(request, drop_ins, version):
             context.note(line)
+        for field in _fields_too_new(context, request, reads_drop_ins=self._reads_drop_ins):
+            context.note(f"this image's nodeadm seems too old for spec.{field}, and ignores it")
         self._handover.prepare(request, chosen, stock, self.id)
         for path, text in chosen.files.items():
             yield from _write(context, path, text)
@@ -151,9 +171,23 @@ class _ConfigStep(Step):
             yield from (line for line in request.conflicts() if supply.DROP_IN_DIRECTORY in line)
         if version:
             yield from containerd.merge_fragments(request.containerd_fragments, version)[1]
-        for field in () if self._reads_drop_ins else _NEWER_FIELDS:
-            if lookup(request.spec, *field.split(".")):
-                yield f"this image's nodeadm may be too old for spec.{field}, and then ignores it"
+
+
+def _fields_too_new(context: Context, request: Request, *, reads_drop_ins: bool) -> list[str]:
+    """Images carry no release tag, so the program is searched, as far as need be."""
+    fields = [
+        field
+        for field in (_NEWER_THAN_DROP_INS if reads_drop_ins else _NEWER_FIELDS)
+        if lookup(request.spec, *field.split("."))
+        and not ("localStorage" in field and context.needs.owns_instance_store)
+    ]
+    tail = b""
+    for chunk in context.host.files.chunks(supply.PROGRAM) if fields else ():
+        text, tail = tail + chunk, chunk[-64:]
+        fields = [field for field in fields if _NEWER_FIELDS[field] not in text]
+        if not fields:
+            break
+    return fields
 
 
 def _write(context: Context, path: str, text: str) -> Iterator[Change]:
@@ -193,17 +227,39 @@ def _reads_drop_ins(files: Files) -> bool:
     return supply.DROP_IN_DIRECTORY in next(filter(None, texts), "")
 
 
+def _drop_in_paths(files: Files) -> list[str]:
+    """The files of others that nodeadm reads, in its order."""
+    paths = []
+    for name in files.names(supply.DROP_IN_DIRECTORY):
+        path = f"{supply.DROP_IN_DIRECTORY}/{name}"
+        if path != supply.ADDITIONS and name.lower().endswith((".yaml", ".yml", ".json")):
+            status = files.stat(path, follow=False)
+            paths += [path] if status and not stat.S_ISDIR(status.st_mode) else []
+    return paths
+
+
+def _documents_in(files: Files, path: str) -> list[Document]:
+    from nodeprep.userdata.documents import find_documents
+
+    return find_documents(files.read(path) or b"", path, user_data=True).documents
+
+
 def _drop_ins(files: Files) -> list[NodeConfig]:
     """Others' drop-ins. nodeadm reads them as they are, so a flaw is reported and not refused."""
-    paths = (f"{supply.DROP_IN_DIRECTORY}/{name}" for name in files.names(supply.DROP_IN_DIRECTORY))
-    configs = []
-    for path in paths:
-        if path != supply.ADDITIONS and path.endswith((".yaml", ".yml", ".json")):
-            from nodeprep.userdata.documents import find_documents
+    documents = (each for path in _drop_in_paths(files) for each in _documents_in(files, path))
+    return [NodeConfig(each.root) for each in documents if each.native]
 
-            found = find_documents(files.read(path) or b"", path, user_data=True)
-            configs += [NodeConfig(each.root) for each in found.documents if each.native]
-    return configs
+
+def _check_drop_in(context: Context, path: str) -> None:
+    """nodeadm-run fails on a file that it can't decode, and skips all but its first document."""
+    from nodeprep.cluster.stock_reader import why_undecodable
+
+    reason = why_undecodable(context.host.files.read(path) or b"", is_file=True)
+    if reason:
+        raise StepError(f"nodeadm can't read {path}: {reason}. Correct or remove the file")
+    for document in _documents_in(context.host.files, path):
+        if not document.native:
+            context.note(f"{document.root.where}: this {document.kind} is not read; {_OWN_FILE}")
 
 
 def _add_containerd_file(context: Context, request: Request) -> None:

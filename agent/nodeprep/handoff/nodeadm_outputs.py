@@ -21,6 +21,8 @@ _ARGUMENTS = "NODEADM_KUBELET_ARGS="
 _KUBELET_DROP_INS = "/etc/kubernetes/kubelet/config.json.d"
 _DEFAULT_ENVIRONMENT = "/etc/systemd/system.conf.d/environment.conf"
 _RESOLVER = "/run/systemd/resolved.conf.d/40-eks.conf"
+# With FastImagePull, on an instance large enough for it, this makes containerd require SOCI.
+SOCI_DROP_IN = f"/etc/systemd/system/{CONTAINERD}.d/10-soci-snapshotter.conf"
 # It describes this boot's daemons, so it ends with the boot.
 _RECORD = f"{RUN_DIRECTORY}/nodeadm.json"
 
@@ -64,7 +66,10 @@ def config_digest(document: Table) -> str:
 
 def optional_paths(document: Table) -> list[str]:
     instance = lookup(document, "spec", "instance") or {}
-    paths = [_environment_path(name) for name in instance.get("environment", ())]
+    environment = instance.get("environment", {})
+    paths = [_environment_path(name) for name, variables in environment.items() if variables]
+    if lookup(document, "spec", "featureGates", "FastImagePull"):
+        paths.append(SOCI_DROP_IN)
     if instance.get("network"):
         paths.append(_RESOLVER)
     if lookup(document, "spec", "kubelet", "config"):
@@ -122,7 +127,7 @@ def _meanings(files: Files, service: str, paths: Iterable[str]) -> list[Any]:
         except ValueError:
             lines = [line.strip() for line in text.splitlines()]
             lines = [line for line in lines if line and not line.startswith("#")]
-            # Variables come out of a Go map, in any order.
+            # The order of variables means nothing.
             meanings.append(sorted(lines) if path.endswith("environment.conf") else lines)
     return meanings
 

@@ -35,6 +35,7 @@ _JOINED_UNITS = (slots.JOINED_UNIT, _JOINED_THIS_BOOT)
 # nodeadm gives EC2 ten minutes to name the node, and then polls the daemons without a limit.
 _NODEADM_SECONDS = 900.0
 _POLL_SECONDS = 0.2
+_PAUSE_ARCHIVE = "/etc/eks/pause.tar"
 
 
 class Handover:
@@ -265,11 +266,23 @@ class _Start:
         changed = [name for name in DAEMONS if after.loaded[name] != before.loaded[name]]
         reload = any("/systemd/system" in path for path in applied.optional + after.optional)
         self.context.restarts.owe(changed, reload=reload)
+        if outputs.SOCI_DROP_IN in after.optional:
+            yield from self._give_soci_the_pause_image()
         after.save(self.files)
         others = [name for name in self.context.restarts.owed() if name not in DAEMONS]
         yield from self.context.restarts.changes(others)
         if lookup(self.supply.document, "spec", "instance", "localStorage", "strategy"):
             self.context.note("a change to localStorage takes effect at the next boot")
+
+    def _give_soci_the_pause_image(self) -> Iterator[Change]:
+        """nodeadm does this in its run phase, and until then no pod can start with SOCI."""
+        if self.files.exists(outputs.SOCI_DROP_IN) and self.files.exists(_PAUSE_ARCHIVE):
+            yield from self.context.restarts.changes([CONTAINERD])
+            if self.systemd.unit(CONTAINERD, fresh=True).started:
+                options = ["--snapshotter", "soci", "--discard-unpacked-layers=false", "--local"]
+                argv = ["ctr", "--namespace", "k8s.io", "images", "import", *options]
+                load = partial(self.context.host.processes.run, [*argv, _PAUSE_ARCHIVE])
+                yield Change("load the pause image into SOCI's snapshotter", load)
 
     def _nodeadm(self, *arguments: str) -> None:
         self.context.progress("running nodeadm")

@@ -61,11 +61,12 @@ def choose(
     *,
     reads_drop_ins: bool,
     containerd_version: int | None,
+    additions_come_last: bool = True,
 ) -> Supply:
     """`stock` is what nodeadm's own units read; it is empty if they would fail."""
     document = to_nodeconfig(request, containerd_version)[0]
     additions = _additions(request, document, stock, containerd_version) if stock else None
-    if additions is None or (additions and not reads_drop_ins):
+    if additions is None or (additions and not (reads_drop_ins and additions_come_last)):
         files = {WHOLE: _text(document["spec"]), RUN_OVERRIDE: RUN_OVERRIDE_TEXT}
         return Supply(document, files, [f"file://{WHOLE}"])
     sources = ["imds://user-data"] + ([f"file://{DROP_IN_DIRECTORY}/"] if reads_drop_ins else [])
@@ -99,27 +100,36 @@ def _additions(
     """The spec that, merged last, gives the request; None if merging can't get there."""
     base = merge(stock)
     has = to_nodeconfig(base, version)[0]["spec"]
-    wanted = document["spec"]
+    had, wanted = dict(leaves(has)), document["spec"]
+    nulls = {path for path, value in leaves(wanted) if value is None}
     flags = {
         name: value for name, value in request.flags.items() if base.flags.get(name, 0) != value
     }
     if (
-        any(value != {} and lookup(wanted, *path) is None for path, value in leaves(has))
+        any(had[path] != {} and lookup(wanted, *path) is None for path in had.keys() - nulls)
         or any(name in LIST_FLAGS and name in base.flags for name in flags)
         or (version and containerd.merge_fragments(base.containerd_fragments, version)[1])
     ):
         return None
     additions: Table = {}
     for path, value in leaves(wanted):
-        if path != _FLAGS and lookup(has, *path) != value:
+        is_new_null = path in nulls and path not in had
+        if path != _FLAGS and (is_new_null or lookup(has, *path) != value):
             put(additions, path, value)
     labels = {key: value for key, value in request.labels.items() if base.labels.get(key) != value}
     # kubelet keeps only the last list of taints, so adding one means restating all.
     tainting = [config.kubelet for config in stock if config.kubelet.taints]
-    lost = len(tainting) > 1 or any(args.repaired for args in tainting)
+    lost = len(tainting) > 1 or any(args.repaired for args in tainting) or _empties_taints(stock)
     words = render_flags(
         flags, labels, request.taints if lost or request.taints != base.taints else ()
     )
     if words:
         put(additions, _FLAGS, [quote_word(word) for word in words])
     return additions
+
+
+def _empties_taints(stock: Sequence[NodeConfig]) -> bool:
+    """In nodeadm's merge an empty or null `registerWithTaints` replaces an earlier list."""
+    tables = (lookup(config.spec, "kubelet", "config") or {} for config in stock)
+    lists = [table["registerWithTaints"] for table in tables if "registerWithTaints" in table]
+    return any(lists) and not lists[-1]
