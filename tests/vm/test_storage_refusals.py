@@ -44,17 +44,13 @@ def test_foreign_disks_and_the_root_disk_are_refused_untouched(boot_vm):
     )
     vm.run("\n".join(f"disk=/dev/{name}; {command}" for name, (command, _) in FOREIGN.items()))
     vm.run(f"mkfs.ext4 -q {instance_store(2).path}; echo data > /tmp/file; udevadm settle; sync")
-    root_name = vm.run("readlink -f /dev/xvda").stdout.strip()
-    before = checksums(vm)
+    before = checksums(vm, vm.disks[1:])
 
     # A blank disk comes first in each input, and must stay blank.
     cases = [
         (spec(None, on("/dev/xvdz", "/first"), on(f"/dev/{name}")), found)
         for name, (_, found) in FOREIGN.items()
     ]
-    root_names = ["/dev/xvda", "/dev/sda", "/dev/sda1", ROOT.volume_id, ROOT.path, root_name]
-    root_names += [f"{ROOT.path}-part1", "/dev/disk/by-label/root"]
-    cases += [(spec(None, on(name, wipe=True)), "holds the root filesystem") for name in root_names]
     cases += [(spec({"layout": each}), "an ext4 filesystem") for each in ("raid0", "lvm")]
     cases += [
         (spec(None, on("/dev/xvdz", "/first"), on(volume(9).volume_id)), "is also used at"),
@@ -81,16 +77,29 @@ def test_foreign_disks_and_the_root_disk_are_refused_untouched(boot_vm):
 
     vm.run("cd /sys/fs/cgroup; mkdir kubepods; cat /run/holder > kubepods/cgroup.procs")
     assert "drain the node" in refusal(vm, spec(None, on("/dev/xvdz", "/var/lib/kubelet")))
-    assert checksums(vm) == before
+    assert checksums(vm, vm.disks[1:]) == before
     assert not vm.run("find /etc/systemd/system -name '*nodeprep*'").stdout
 
     vm.run("mount /dev/xvdb /mnt")
     assert "it is mounted on /mnt" in refusal(vm, spec(None, on("/dev/xvdb", wipe=True)))
 
+    assert_root_disk_is_refused_by_each_name(vm)
 
-def checksums(vm):
+
+def assert_root_disk_is_refused_by_each_name(vm):
+    names = ["/dev/xvda", "/dev/sda", "/dev/sda1", ROOT.volume_id, ROOT.path, f"{ROOT.path}-part1"]
+    names += ["/dev/disk/by-label/root", vm.run("readlink -f /dev/xvda").stdout.strip()]
+    # The records go to memory and the filesystem is at rest, so any write is to the device itself.
+    vm.run("mount -t tmpfs records /var/lib; mount -o remount,ro /")
+    before = checksums(vm, [ROOT])
+    for error in refusals(vm, [spec(None, on(name, wipe=True)) for name in names]):
+        assert "holds the root filesystem" in error
+    assert checksums(vm, [ROOT]) == before
+
+
+def checksums(vm, disks):
     vm.run("sync")
-    return {disk: sha256(vm.file(disk).read_bytes()).digest() for disk in vm.disks if disk != ROOT}
+    return {disk: sha256(vm.file(disk).read_bytes()).digest() for disk in disks}
 
 
 def test_a_change_of_layout_needs_wipe_which_acts_once(boot_vm):

@@ -1,5 +1,7 @@
 """EBS volumes under real containerd: moved, missing at boot, grown, and restored."""
 
+import re
+
 import pytest
 
 from rigs.vm import storage
@@ -8,6 +10,12 @@ from rigs.vm.storage import PAUSE, apply, plan, refusal, spec
 
 CONTAINERD = {"device": "/dev/xvdb", "mountPath": "/var/lib/containerd"}
 CACHED = "example.com/cached:1"
+# It ends only once nodeprep has told of its progress, or has had ample time to.
+LINGERING_COPY = """#!/bin/bash
+/bin/cp "$@" || exit
+told=$(wc -l </run/stderr)
+until [ $(wc -l </run/stderr) -gt $told ] || [ $SECONDS -gt 120 ]; do sleep 0.5; done
+"""
 
 
 def test_containerd_keeps_its_image_and_never_starts_without_its_volume(boot_vm):
@@ -65,7 +73,10 @@ def test_a_restored_volume_is_mounted_as_it_is_grown_and_given_the_pause_image(b
     # The copy fits on this one only once it is grown.
     small = {"device": "/dev/xvdc", "mountPath": "/data", "filesystem": "ext4"}
     wanted = spec(None, CONTAINERD, small)
-    assert "DESTRUCTIVE" not in apply(vm, wanted)["detail"]
+    vm.write("/usr/local/bin/cp", LINGERING_COPY, "755")
+    first = vm.run(f"{storage.APPLY} 2>/run/stderr; cat /run/stderr >&2", stdin=wanted)
+    assert "DESTRUCTIVE" not in storage.step(first)["detail"]
+    assert re.search(r"copying .*/data.*: 1\d MiB so far", first.stderr), first.stderr
     assert vm.run("systemctl is-active containerd || true").stdout == "inactive\n"
     vm.run("test ! -e /var/lib/containerd/from-the-root-disk; systemctl start containerd")
     listed = vm.run(f"{storage.IMAGES} list").stdout.splitlines()[1:]
