@@ -184,6 +184,8 @@ def _group_service(group: str) -> str:
         "RemainAfterExit=yes",
         f"RuntimeDirectory={os.path.basename(GROUP_ACTIVE)}",
         f"ExecStart=/sbin/lvm vgchange --activate y {group}",
+        # vgchange succeeds on a group that has lost a disk, if no logical volume is on that one.
+        f"ExecStart=/sbin/lvm vgck {group}",
     )
 
 
