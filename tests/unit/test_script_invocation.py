@@ -56,6 +56,14 @@ def test_an_old_script_gets_what_it_understands_and_the_rest_is_reported(root):
     assert len(call.gaps) == 1 and "--cluster-id" in call.gaps[0]
 
 
+def test_several_dns_addresses_are_set_after_a_script_that_takes_them_for_one(root):
+    words = ("--dns-cluster-ip", "169.254.20.10,10.100.0.10")
+    assert invoke(root, *words).kubelet_config == {"clusterDNS": ["169.254.20.10", "10.100.0.10"]}
+    assert invoke(root, "--dns-cluster-ip", "10.100.0.10").kubelet_config == {}
+    root.write(SCRIPT, script_text(ending="jq '.clusterDNS = ($ips | split(\",\"))'\n"))
+    assert invoke(root, *words).kubelet_config == {}
+
+
 def test_the_fingerprint_follows_patches_and_sourced_files_but_not_repeats(root):
     patch = '[ -e /etc/a ] && . "/etc/a"\n'
     stock = invoke(root).fingerprint
@@ -111,9 +119,10 @@ def test_one_key_in_a_version_3_config_keeps_the_rest(root):
     assert "user-data:9" in notices[0]
 
 
-def test_old_mirrors_beside_a_registry_directory_are_refused(root):
-    fragment = f'[plugins."{CRI}".registry.mirrors."docker.io"]\nendpoint = ["https://a"]\n'
-    with pytest.raises(StepError, match="registry.mirrors"):
+@pytest.mark.parametrize("table", ['mirrors."docker.io"', 'configs."docker.io".tls'])
+def test_an_older_registry_table_beside_a_registry_directory_is_refused(root, table):
+    fragment = f'[plugins."{CRI}".registry.{table}]\nkey = "value"\n'
+    with pytest.raises(StepError, match=f"registry.{table.partition('.')[0]}"):
         with_containerd(root, "version = 2", fragment, "/etc/containerd/certs.d")
 
 

@@ -13,7 +13,7 @@ UNIT_DIRECTORY = "/etc/systemd/system"
 # Longer than systemd's own limits on stopping and then starting, so that it reports first.
 JOB_SECONDS = 600.0
 _PROPERTIES = (
-    "Id,LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,MainPID,Result,"
+    "Id,LoadState,ActiveState,SubState,UnitFileState,MainPID,Result,"
     "ConditionResult,FragmentPath,DropInPaths,ActiveEnterTimestampMonotonic,Job,Type,"
     "RemainAfterExit,ExecMainExitTimestampMonotonic,RefuseManualStop,Requires,BindsTo,PartOf,"
     "InactiveExitTimestampMonotonic"
@@ -30,7 +30,6 @@ class Unit:
         # Also true between the tries of a service that keeps failing.
         self.started = self.active or properties.get("ActiveState") == "activating"
         self.enabled = properties.get("UnitFileState") == "enabled"
-        self.needs_reload = properties.get("NeedDaemonReload") == "yes"
         self.masked = properties.get("LoadState") == "masked"
         self.failed = properties.get("ActiveState") == "failed"
         self.has_job = properties.get("Job", "") not in ("", "0")

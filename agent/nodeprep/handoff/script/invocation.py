@@ -24,6 +24,9 @@ class Invocation:
         self.cluster = request.name
         self.gaps = [str(gap) for gap in converted.gaps]
         self.kubelet_config = converted.kubelet_config
+        addresses = request.options.get("DNS_CLUSTER_IP", "").split(",")
+        if len(addresses) > 1 and script.recognised and not script.splits_dns_list:
+            self.kubelet_config = {"clusterDNS": addresses, **self.kubelet_config}
         self.containerd_fragments = request.containerd_fragments
         self.registry_directory = context.needs.registry_directory
         self.environ = converted.environ

@@ -55,10 +55,11 @@ def _containerd_config(stock: Table, call: Invocation) -> tuple[Table, list[str]
     config = merged(stock, fragment)
     if call.registry_directory:
         registry = ("plugins", containerd.IMAGES if version == 3 else containerd.CRI, "registry")
-        if lookup(config, *registry, "mirrors"):
+        clash = containerd.clashing_registry_table(lookup(config, *registry) or {})
+        if clash:
             raise StepError(
-                "containerd's config has a registry.mirrors table, and containerd refuses that "
-                "beside hosts.toml files; move those mirrors into the NodePrep's registries"
+                f"containerd's config has a registry.{clash} table, and containerd refuses that "
+                "beside hosts.toml files; move what it holds into the NodePrep's registries"
             )
         put(config, (*registry, "config_path"), call.registry_directory)
     return config, notices

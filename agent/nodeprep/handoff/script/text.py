@@ -27,6 +27,11 @@ class Script:
         return f"{flag})" in self.text or f"{flag} |" in self.text or f"{flag}|" in self.text
 
     @property
+    def splits_dns_list(self) -> bool:
+        """Before v20240307 it makes one invalid entry of several addresses."""
+        return any("clusterDNS" in line and "split(" in line for line in self.text.splitlines())
+
+    @property
     def start_can_wait(self) -> bool:
         """Whether nothing after the script's start of kubelet can depend on that start."""
         after = self.text.partition(_START)[2].splitlines()[1:]
