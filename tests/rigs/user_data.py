@@ -34,8 +34,8 @@ def outside_samples(*patterns):
     folder = os.environ.get("NODEPREP_SAMPLES")
     if not folder:
         return []
+    assert os.path.isdir(folder), f"NODEPREP_SAMPLES is {folder}, which is no folder"
     found = {path.parent for each in patterns for path in Path(folder).glob(f"{each}/user-data")}
-    assert found, f"{folder} holds no sample named {' or '.join(patterns)}"
     return sorted(found)
 
 

@@ -294,6 +294,6 @@ if SAMPLES:
     @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
     def test_outside_samples(path, tmp_path):
         expected = json.loads((path / "expected.json").read_text())
-        del expected["note"]
+        expected.pop("note", None)
         data = (path / "user-data").read_bytes()
         assert run(tmp_path, "inspect", data, "--json").report == expected
