@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodeprep.cluster.stock_reader import why_undecodable
+from nodeprep.userdata.documents import find_documents
 
 BODY = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster:\n    name: demo\n"
 INDENTED = "".join("  " + line for line in BODY.splitlines(keepends=True))
@@ -77,6 +78,14 @@ def test_what_nodeadm_reads(name):
 @pytest.mark.parametrize("name", NOT_READ)
 def test_what_nodeadm_fails_on(name):
     assert why_undecodable(NOT_READ[name].encode())
+
+
+@pytest.mark.parametrize(("boundary", "is_native"), [('"//"', True), ("//", False)])
+def test_nodeprep_supplies_a_config_that_nodeadm_cannot_decode(boundary, is_native):
+    data = mime(boundary=boundary).replace("--B", "--//").encode()
+    found = find_documents(data, "user-data", user_data=True)
+    assert [each.native for each in found.documents] == [is_native]
+    assert bool(found.notices) != is_native
 
 
 def test_only_user_data_may_be_wrapped_whole():

@@ -46,6 +46,10 @@ def line(bad, good):
     return script(bad), script(good)
 
 
+def named(name):
+    return f'text/x-shellscript\nContent-Disposition: attachment; filename="{name}"', script("ls")
+
+
 # (rule, the sample, its near miss), and then the image if it has to be named.
 SAMPLES = [
     ("wrong-image", script(CALL), script("nodeprep bootstrap demo"), "al2023"),
@@ -224,6 +228,11 @@ SAMPLES = [
     ("mime-no-blank-line", PARTS.replace("shellscript\n\n", "shellscript\n"), PARTS),
     ("ignored-nodeconfig", mime(("text/plain", CONFIG)), mime(CONFIG)),
     ("ignored-nodeconfig", f"{CONFIG}---\n{CONFIG}", f"---\n{CONFIG}---\n"),
+    ("ignored-nodeconfig", mime(CONFIG, boundary="//").replace('"//"', "//"), mime(CONFIG)),
+    ("ignored-nodeconfig", CONFIG.replace("demo", "1e3"), CONFIG.replace("demo", "'1e3'")),
+    ("ignored-part", mime(("application/x-sh", script())), mime(("text/plain", script()))),
+    ("ignored-part", mime(("text/x-shellscript-per-boot", script())), mime(script()), "al2"),
+    ("ignored-part", mime(named("a"), named("a")), mime(named("a"), named("b"))),
     ("ignored-part", "yum install -y jq\n", "#include\nhttps://example.com/more\n"),
     ("no-shebang", mime("yum install -y jq"), mime(("text/cloud-boothook", "yum install -y jq"))),
     ("indented-script", indent(script(CALL)), script(indent(CALL))),

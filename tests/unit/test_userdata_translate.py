@@ -214,6 +214,11 @@ def test_a_nodeprep_beside_the_nodeconfig_stays():
     assert yaml.safe_load(kept) == yaml.safe_load(NODEPREP)
 
 
+def test_a_nodeconfig_that_nodeadm_cannot_decode_is_written_anew():
+    result = whole(CONFIG.replace("demo", "1e3"), "nodeconfig")
+    assert b'name: "1e3"' in result
+
+
 def test_the_users_pod_limit_wins_and_the_output_says_so(tmp_path):
     generated = "'--max-pods=29 --node-labels=eks.amazonaws.com/nodegroup=g'"
     calls = [f"{FULL_CALL} --kubelet-extra-args {args}" for args in ("--max-pods=35", generated)]

@@ -8,7 +8,7 @@ from nodeprep.config.errors import InputError, Where
 from nodeprep.userdata import parts
 from nodeprep.userdata.cloud_config import CloudConfig
 from nodeprep.userdata.decoding import Decoder, is_over_limit
-from nodeprep.userdata.documents import Document, Loader, kind_of
+from nodeprep.userdata.documents import Document, Loader, kind_of, note_undecodable
 from nodeprep.userdata.parts import Part, UserData
 from nodeprep.userdata.shell.budget import Budget
 from nodeprep.userdata.shell.interpreter import run_process
@@ -62,6 +62,10 @@ class Boot:
                 self._read_part(part, decoder)
             except InputError as error:
                 self._note(part, error)
+        # Why nodeadm fails on the user-data, though it would look where a NodeConfig is.
+        self.undecodable = note_undecodable([each.document for each in self.documents], user_data)
+        # The scripts that a later one with the same file name overwrites.
+        self.overwritten: list[Part] = []
         for stage, script in self._scripts():
             self._world.stage = stage
             self.started.append(script)
@@ -125,11 +129,12 @@ class Boot:
             yield from ((folder, script) for script in written if script)
             yield from ((folder, _script_of(p)) for p in scripts if p.content_type.endswith(folder))
         # These run in the order of their file names.
-        named = [
-            (part.filename or f"part-{part.number:04}", "script", _script_of(part))
-            for part in scripts
-            if not part.content_type.endswith(_SCRIPT_FOLDERS)
-        ]
+        saved: dict[str, Part] = {}
+        for part in (each for each in scripts if not each.content_type.endswith(_SCRIPT_FOLDERS)):
+            name = part.filename or f"part-{part.number:04}"
+            self.overwritten += [saved[name]] if name in saved else []
+            saved[name] = part
+        named = [(name, "script", _script_of(part)) for name, part in saved.items()]
         named += [("runcmd", "runcmd", each.runcmd) for each in self.cloud_configs if each.runcmd]
         yield from ((stage, script) for _, stage, script in sorted(named, key=lambda n: n[0]))
 

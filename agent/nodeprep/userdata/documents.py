@@ -71,6 +71,9 @@ def find_documents(data: bytes, source: str, *, user_data: bool) -> Found:
         elif not user_data:
             problem = f"expected a NodePrep or NodeConfig document, found a {part.kind} part"
             raise InputError(problem, part.where)
+    reason = note_undecodable(found.documents, whole) if user_data else ""
+    if reason:
+        found.notices.append(f"{source}: nodeadm can't read it by itself: {reason}")
     for name, line in whole.faults:
         if name in _FAULT_NOTICES:
             found.notices.append(f"{Where(source, line)}: {_FAULT_NOTICES[name]}")
@@ -156,3 +159,15 @@ def why_nodeadm_skips(part: Part, whole: UserData) -> str:
     if part.depth != 1:
         return "it reads only the top-level parts of a multipart document"
     return MALFORMED if whole.is_malformed else ""
+
+
+def note_undecodable(documents: list[Document], whole: UserData) -> str:
+    """One fault costs nodeadm the whole user-data, and then no document is native. Says which."""
+    if not any(document.native for document in documents):
+        return ""
+    from nodeprep.cluster.stock_reader import why_undecodable
+
+    reason = why_undecodable(whole.data)
+    for document in documents if reason else ():
+        document.native = False
+    return reason

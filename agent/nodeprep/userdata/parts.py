@@ -84,6 +84,7 @@ class UserData:
         self.parts: list[Part] = []
         self.layers: list[str] = []
         self.faults: list[tuple[str, int]] = []
+        self.data = b""
         self.size = 0
         self.is_mime = False
         # A strict reader of MIME, such as nodeadm's, would stop at one of the faults.
@@ -112,6 +113,7 @@ class _Reader:
 
     def read(self, data: bytes) -> UserData:
         result = self._result
+        result.data = data
         inner, result.layers = self._decoder.unwrap(data, Where(result.source))
         self._count_lines(inner, Where(result.source))
         outer = from_base64(data) if result.layers[:1] == ["base64"] else None

@@ -41,6 +41,12 @@ _SYNTAX_FIXES = {
     "space-after-backslash": ("shell-syntax", "the next line runs by itself; remove the space"),
 }
 _UNKNOWN_TYPES = ("", "text/plain", "text/yaml", "application/yaml", "application/x-yaml")
+_TYPED_BY_FIRST_LINE = ("", "text/plain", "text/x-not-multipart", "text/jinja2")
+_TYPE_FOR = {
+    parts.SCRIPT: "text/x-shellscript",
+    parts.BOOTHOOK: "text/cloud-boothook",
+    parts.CLOUD_CONFIG: "text/cloud-config",
+}
 
 
 def check(subject: Subject) -> None:
@@ -53,6 +59,9 @@ def check(subject: Subject) -> None:
         if name in _SYNTAX_FIXES:
             rule, fix = _SYNTAX_FIXES[name]
             subject.report(rule, ERROR, script.part, where, f"{problem}: {fix}")
+    for part in subject.boot.overwritten:
+        message = f"a later script is also named {part.filename}, and cloud-init keeps only that"
+        subject.report("ignored-part", WARNING, part, part.header_where, f"{message}; rename one")
     _check_cloud_configs(subject)
     _check_nodeconfig_parts(subject)
 
@@ -102,8 +111,19 @@ def _check_part(subject: Subject, part: Part) -> None:
     elif part.kind in (parts.WINDOWS, parts.BOTTLEROCKET):
         message = f"this part is for {part.kind}, and no Linux EKS image reads it; remove it"
         subject.report("ignored-part", WARNING, part, part.where, message)
+    elif part.kind in _TYPE_FOR and not _is_typed_for_cloud_init(part, subject.image):
+        message = f"cloud-init does not take a part of type {part.content_type} for a {part.kind}"
+        fix = f"make it {_TYPE_FOR[part.kind]}"
+        subject.report("ignored-part", WARNING, part, part.header_where, f"{message}; {fix}")
     elif part.kind == parts.SCRIPT:
         _check_script(subject, part, faults)
+
+
+def _is_typed_for_cloud_init(part: Part, image: str | None) -> bool:
+    if part.content_type in (*_TYPED_BY_FIRST_LINE, _TYPE_FOR[part.kind]) or "gzip" in part.layers:
+        return True
+    # Amazon Linux 2's lacks the per-boot types, and never retypes a script by its first line.
+    return image != AL2 and part.content_type.startswith("text/x-shellscript")
 
 
 def _may_meet_nodeadm(subject: Subject, part: Part) -> bool:
@@ -163,6 +183,11 @@ def _check_nodeconfig_parts(subject: Subject) -> None:
         reason = why_nodeadm_skips(placed.part, subject.boot.user_data)
         if subject.image == AL2 or placed.script or placed.document.native or reason == MALFORMED:
             continue
+        if subject.boot.undecodable and not reason:
+            message = f"nodeadm can't decode the user-data: {subject.boot.undecodable}"
+            where = placed.document.root.where
+            subject.report("ignored-nodeconfig", ERROR, placed.part, where, message)
+            return
         reason = reason or "it reads only the first document of a part"
         fix = f"give it a top-level part of its own, of type {parts.NODECONFIG_TYPE}"
         message = f"nodeadm skips this NodeConfig, because {reason}; {fix}"
