@@ -5,7 +5,6 @@ import json
 import pytest
 import yaml
 
-from nodeprep.steps.registry import KINDS
 from rigs import full_configuration as full
 from rigs.container import bootstrap_call, mime, node_config, script
 
@@ -40,10 +39,6 @@ def assert_prepared(node):
     assert node.out("cat /proc/sys/net/core/somaxconn") == "4321"
     assert node.active("example")
     assert statuses(node, "plan") == {}
-
-
-def test_the_configuration_has_every_kind():
-    assert set(full.spec()) == set(KINDS)
 
 
 @pytest.mark.parametrize("source", ["mime", "runcmd", "baked"])

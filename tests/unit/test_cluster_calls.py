@@ -1,7 +1,6 @@
 """Calls of bootstrap.sh, and the kubelet arguments inside them."""
 
 import base64
-import json
 
 import pytest
 from hypothesis import given
@@ -106,11 +105,9 @@ def test_a_bad_call_is_refused_with_its_source(argv, message):
     assert any(problem.fatal for problem in Call(argv, {}, "part-001").problems)
 
 
-def test_a_call_survives_json_and_keeps_only_the_scripts_variables():
+def test_a_call_keeps_only_the_scripts_variables():
     first = call("demo", "--local-disks", "mount", IP_FAMILY="ipv6", AWS_SECRET_ACCESS_KEY="hush")
-    text = json.dumps(first.to_json())
-    assert "hush" not in text
-    assert Call.from_json(json.loads(text)).options == first.options
+    assert first.environ == {"IP_FAMILY": "ipv6"}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from nodeprep.cluster import containerd
 from nodeprep.cluster.calls import FLAGS, parse_call
 from nodeprep.cluster.convert import cidr_from_dns, to_bootstrap, to_nodeconfig
-from nodeprep.cluster.nodeconfig import nodeconfig_problems, parse_nodeconfig
+from nodeprep.cluster.nodeconfig import NodeConfig, parse_nodeconfig
 from nodeprep.cluster.quoting import quote_word
 from nodeprep.cluster.request import merge
 from nodeprep.config.errors import InputError
@@ -64,7 +64,7 @@ def test_every_problem_is_listed_with_its_line():
     environment: {default: {PORT: 80}}
   kubelett: {}
 """
-    found = sorted((p.where.line, p.rule, p.fatal) for p in nodeconfig_problems(root(body)))
+    found = sorted((p.where.line, p.rule, p.fatal) for p in NodeConfig(root(body)).problems)
     assert found == [
         (5, "miscased-field", True),
         (6, "bad-ca", True),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import Mapping, Sequence
 
 from nodeprep.cluster import checks
 from nodeprep.cluster.kubelet import KubeletArgs
@@ -83,13 +83,6 @@ class Call:
     def generated(self) -> bool:
         """Whether the call carries the labels of a managed node group or of Karpenter."""
         return any(label in self.kubelet.labels for label in _GENERATED_LABELS)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"argv": self.argv, "environ": self.environ, "source": self.source}
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Call:
-        return parse_call(saved["argv"], saved["environ"], saved["source"])
 
     def _note(self, rule: str, message: str, *, fatal: bool = True) -> None:
         self.problems.append(Problem(rule, message, Where(self.source), fatal=fatal))

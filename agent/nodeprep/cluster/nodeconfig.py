@@ -227,8 +227,3 @@ def parse_nodeconfig(root: Node, *, native: bool = False) -> NodeConfig:
     config = NodeConfig(root, native=native)
     refuse_fatal(config.problems)
     return config
-
-
-def nodeconfig_problems(root: Node) -> list[Problem]:
-    """Everything that is wrong with one document. `Request.missing` names the absent fields."""
-    return NodeConfig(root).problems

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 # These run users' scripts, so they may be waiting for this run or for its lock.
 _CLOUD_INIT = ("cloud-init.service", "cloud-init-network.service", "cloud-final.service")
 _PULLS_IN = ("Wants", "Requires", "BindsTo")
-_TAKES_ALONG = ("RequiredBy", "BoundBy", "ConsistsOf")
+# The units that stop and restart with a unit.
+DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf")
 _POLL_SECONDS = 0.05
 
 
@@ -51,10 +52,8 @@ def await_dependents(systemd: Systemd, names: Iterable[str], seconds: float) -> 
     pending = systemd.units_with_jobs()
     reached, frontier = set(names), sorted(names)
     while pending and frontier:
-        units = systemd.show(frontier, ",".join(["Id", *_TAKES_ALONG])).values()
-        frontier = sorted(
-            {name for unit in units for name in unit.related(*_TAKES_ALONG)} - reached
-        )
+        units = systemd.show(frontier, ",".join(["Id", *DEPENDENTS])).values()
+        frontier = sorted({name for unit in units for name in unit.related(*DEPENDENTS)} - reached)
         reached.update(frontier)
     others = (reached & pending) - _callers(pending)
     awaited = {name for name in others if not would_deadlock(systemd, [name])}

@@ -8,14 +8,14 @@ from typing import Any, Iterable, Iterator
 from nodeprep.engine.context import Context
 from nodeprep.engine.step import Change
 from nodeprep.host.disks import pause
+from nodeprep.host.jobs import DEPENDENTS
 from nodeprep.host.systemd import Unit
 from nodeprep.steps.storage.step import SECTION
 
 CONTAINERD = "containerd.service"
-_DEPENDENTS = ("RequiredBy", "BoundBy", "ConsistsOf")
 _PROPERTIES = (
     "Id,LoadState,ActiveState,UnitFileState,AssertResult,AssertTimestampMonotonic,"
-    f"InactiveExitTimestampMonotonic,{','.join(_DEPENDENTS)}"
+    f"InactiveExitTimestampMonotonic,{','.join(DEPENDENTS)}"
 )
 
 
@@ -109,10 +109,8 @@ def _with_dependents(context: Context, names: Iterable[str]) -> dict[str, Unit]:
     asked = sorted(set(names))
     while asked:
         found.update(context.host.systemd.show(asked, _PROPERTIES))
-        listed = " ".join(
-            found[name].properties.get(key, "") for name in asked for key in _DEPENDENTS
-        )
-        asked = sorted({name for name in listed.split() if name.endswith(".service")} - set(found))
+        listed = {each for name in asked for each in found[name].related(*DEPENDENTS)}
+        asked = sorted({name for name in listed if name.endswith(".service")} - set(found))
     return found
 
 
