@@ -1,4 +1,4 @@
-"""Makes one of the programs that nodeprep starts in a container fail or hang."""
+"""Makes one of the programs that nodeprep starts in a rig node fail or hang."""
 
 from contextlib import contextmanager
 

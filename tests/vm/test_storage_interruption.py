@@ -1,10 +1,11 @@
-"""A first run that is killed, or loses power, anywhere: the next run gives the clean result."""
+"""A first run that is killed, fails or loses power anywhere: the next gives the clean result."""
 
 import random
 import time
 
 import pytest
 
+from rigs import outside_faults
 from rigs.vm import storage
 from rigs.vm.machine import instance_store, volume
 from rigs.vm.storage import MOVED, apply, apply_killed, spec
@@ -55,6 +56,12 @@ class Trial:
         assert self.vm.run(storage.APPLY, stdin=WANTED, check=False).status in (-9, 137)
         self.vm.run(f"rm {wrapper}; sync /usr/local/sbin")
 
+    def disturb(self, number, kind):
+        """The programs that a run starts, when that of this number fails or hangs."""
+        self.vm.write("/rig/fault", f"{number} {kind}")
+        self.vm.run(storage.APPLY, stdin=WANTED, check=False)
+        return self.vm.run("cat /rig/programs; rm -r /rig").stdout.splitlines()
+
     def cut_power(self):
         self.vm.cut_power()
         self.vm.shuffle()
@@ -102,6 +109,21 @@ def test_power_cut_after_each_command(boot_vm):
         apply_killed(trial.vm, WANTED, "run ", number)
         trial.cut_power()
         trial.finish(f"power cut after {number}, {command}")
+
+
+@pytest.mark.soak
+def test_each_program_fails_or_hangs(boot_vm):
+    trial = Trial(boot_vm)
+    for path, text in outside_faults.FILES.items():
+        trial.vm.write(path, text)
+    trial.begin()
+    programs = trial.disturb(0, "fail")
+    assert len(programs) > len(trial.commands)
+    for number, program in enumerate(programs, 1):
+        kind = ("hang", "fail")[number % 2]
+        trial.begin()
+        assert len(trial.disturb(number, kind)) >= number
+        trial.finish(f"{kind} {number}, {program[:60]}")
 
 
 @pytest.mark.soak
