@@ -27,7 +27,7 @@ def faulty(real):
 
 
 if any(word.endswith("bin/nodeprep") for word in sys.orig_argv[:4]):
-    sys.path.append("/opt/nodeprep/agent")
+    sys.path += ["/opt/nodeprep/agent", "/usr/lib/python3/dist-packages"]
     from nodeprep.host.processes import Processes
 
     Processes.run, Processes.query = faulty(Processes.run), faulty(Processes.query)
