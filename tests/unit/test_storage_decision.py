@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from nodeprep.config.errors import StepError, Where
 from nodeprep.config.nodes import Node
 from nodeprep.host.disks.devices import EBS_MODEL, INSTANCE_STORE_MODEL, Device, Inventory, Mounted
-from nodeprep.host.disks.groups import Group
+from nodeprep.host.disks.groups import UNFINISHED_VOLUME, Group
 from nodeprep.host.disks.signatures import ARRAY_MEMBER, PHYSICAL_VOLUME, SEVERAL, Signature
 from nodeprep.steps.storage import facts, kind, units
 from nodeprep.steps.storage.decision import decide
@@ -281,6 +281,15 @@ def test_a_half_made_group_is_redone_unless_it_has_volumes():
     machine.make_group(uuids, theirs=2)
     assert not writes(machine.decide(LVM))
     machine.refuses("volume group 'instancestore'.*Add `wipe: true`", RAID0)
+
+
+def test_a_volume_that_lvcreate_did_not_finish_is_removed_before_sizes_are_judged():
+    machine = Machine()
+    machine.make_group({"s1": "1", "s2": "2"}, **{UNFINISHED_VOLUME: 5118})
+    plan = machine.decide(sized("100%"))
+    assert plan.remove_unfinished_volume and not plan.new_logical_volumes
+    machine.make_group({"s1": "1", "s2": "2"}, theirs=2)
+    assert not machine.decide(sized("50%")).remove_unfinished_volume
 
 
 @pytest.mark.parametrize(("name", "label"), [("md127", "any:kubernetes"), ("md5", "kubernetes")])

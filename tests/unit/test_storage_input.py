@@ -46,6 +46,7 @@ def logical(*changes):
         (logical({}, {"name": "b"}), "add up to 120%"),
         (logical({"size": "10GB"}), "a size such as"),
         (logical({"name": "snapshot1"}), "LVM reserves"),
+        (logical({"name": "nodeprep-unfinished"}), "nodeprep uses the name"),
         (logical({"filesystem": "ext4"}), "lacks a mountPath"),
         (volumes({"device": "-rf"}), "a volume id or a path"),
         (volumes({"mountPath": "/var"}), "can't be mounted on while the system runs"),

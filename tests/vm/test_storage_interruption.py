@@ -29,6 +29,12 @@ strace -qq -f -o /dev/null -e trace=%(call)s -e inject=%(call)s:signal=KILL:when
     $(PATH=/usr/sbin:/usr/bin command -v %(tool)s) "$@" && exit
 kill -9 $PPID
 """
+# lvcreate lists the volume but never clears it, so the last case's filesystem shows in it.
+_UNCLEARED = """#!/bin/bash
+[ $1 = lvcreate ] || exec /sbin/lvm "$@"
+words="$*"; /sbin/lvm ${words/--wipesignatures y/--wipesignatures n --zero n}
+blkid -p /dev/instancestore/* | grep -q ext4 && kill -9 $PPID
+"""
 
 
 class Trial:
@@ -51,8 +57,11 @@ class Trial:
         self.vm.run("systemctl start containerd kubelet; sync")
 
     def cut_short(self, tool, call, number):
+        self.killed_by(tool, _CUT_SHORT % {"tool": tool, "call": call, "number": number})
+
+    def killed_by(self, tool, stand_in):
         wrapper = f"/usr/local/sbin/{tool}"
-        self.vm.write(wrapper, _CUT_SHORT % {"tool": tool, "call": call, "number": number}, "755")
+        self.vm.write(wrapper, stand_in, "755")
         assert self.vm.run(storage.APPLY, stdin=WANTED, check=False).status in (-9, 137)
         self.vm.run(f"rm {wrapper}; sync /usr/local/sbin")
 
@@ -83,13 +92,14 @@ def test_one_run_is_interrupted_again_and_again(boot_vm):
     trial.begin()
     trial.cut_short(*INSIDE_MDADM)
     apply_killed(trial.vm, WANTED, "run lvm pvcreate", 1)
+    trial.killed_by("lvm", _UNCLEARED)
     trial.cut_short(*INSIDE_MKFS)
     trial.cut_short(*INSIDE_COPY)
     trial.cut_power()
     apply_killed(trial.vm, WANTED, "rename /run/nodeprep/staging", 1)
     trial.cut_short(*INSIDE_COPY)
     assert trial.vm.run("systemctl is-active kubelet", check=False).status
-    trial.finish("interrupted six times")
+    trial.finish("interrupted seven times")
 
 
 @pytest.mark.soak

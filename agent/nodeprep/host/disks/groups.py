@@ -5,6 +5,9 @@ from __future__ import annotations
 from nodeprep.host.disks.devices import Inventory, number_of
 from nodeprep.host.machine import Host
 
+# lvcreate lists a volume before it clears it, so a crash can leave old data showing in a new one.
+# Each is made under this name, and gets its own once it is clear.
+UNFINISHED_VOLUME = "nodeprep-unfinished"
 _COLUMNS = "pv_name,vg_name,vg_uuid,vg_extent_size,pv_pe_count,pv_pe_alloc_count,lv_name,lv_size"
 
 

@@ -9,6 +9,7 @@ from typing import Callable, Sequence
 
 from nodeprep.config.errors import StepError
 from nodeprep.host.disks.devices import MEBIBYTE, Device, read_inventory
+from nodeprep.host.disks.groups import UNFINISHED_VOLUME
 from nodeprep.host.machine import Host
 
 TOOL_SECONDS = 900.0
@@ -116,7 +117,13 @@ def activate_group(host: Host, name: str) -> None:
 
 def create_logical_volume(host: Host, group: str, name: str, extents: int, stripes: int) -> None:
     size = ["--extents", str(extents), "--stripes", str(stripes)]
-    run(host, "lvm", "lvcreate", "--yes", "--wipesignatures", "y", *size, "--name", name, group)
+    options = ["--yes", "--wipesignatures", "y", *size, "--name", UNFINISHED_VOLUME]
+    run(host, "lvm", "lvcreate", *options, group)
+    run(host, "lvm", "lvrename", group, UNFINISHED_VOLUME, name)
+
+
+def remove_unfinished_volume(host: Host, group: str) -> None:
+    run(host, "lvm", "lvremove", "--yes", f"{group}/{UNFINISHED_VOLUME}")
 
 
 def extend_logical_volume(host: Host, group: str, name: str, extents: int) -> None:

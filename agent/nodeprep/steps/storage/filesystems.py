@@ -28,7 +28,7 @@ def on_stack(plan: Plan, key: str, device: Device, entry: Entry, advice: str) ->
     signature = plan.facts.signatures[device.name]
     chosen = plan.earlier.get("filesystems", {}).get(key, {})
     pending = bool(chosen) and not chosen["ready"]
-    # A power cut inside lvcreate can leave an erased volume's filesystem showing in the new one.
+    # Someone else made it, or a power cut undid lvcreate's clearing of an erased volume's.
     suspect = pending and device.is_logical_volume and signature.uuid != chosen["uuid"]
     if not suspect and _reuse(plan, filesystem, key, device, entry):
         return filesystem

@@ -7,7 +7,7 @@ from typing import Sequence
 
 from nodeprep.config.fields import Entry
 from nodeprep.host.disks.devices import MEBIBYTE, Device
-from nodeprep.host.disks.groups import Group, mapper_name
+from nodeprep.host.disks.groups import UNFINISHED_VOLUME, Group, mapper_name
 from nodeprep.steps.storage import filesystems
 from nodeprep.steps.storage.layout import extents_for
 from nodeprep.steps.storage.plan import Filesystem, Plan, in_words, refuse, wipe_advice
@@ -40,6 +40,10 @@ def decide(
         group.extents[disk.name] = group.free[disk.name] = extents
     plan.memory["group"] = {"disks": uuids, "ready": not plan.new_physical_volumes}
     plan.memory["sizes"] = {}
+    if UNFINISHED_VOLUME in group.volumes:
+        # What fits can be judged only once its extents are free again.
+        plan.remove_unfinished_volume = plan.activate_group = True
+        return []
     # A linear volume fills one disk first, and would leave a striped one no room there.
     volumes = sorted(store["logicalVolumes"], key=lambda volume: not volume["striped"])
     decided = [(_logical_volume(plan, group, volume), volume) for volume in volumes]

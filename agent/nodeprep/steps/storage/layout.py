@@ -18,7 +18,7 @@ from nodeprep.config.fields import (
     Text,
     UnitName,
 )
-from nodeprep.host.disks.groups import mapper_name
+from nodeprep.host.disks.groups import UNFINISHED_VOLUME, mapper_name
 from nodeprep.host.paths import is_within
 
 LAYOUTS = ("raid0", "raid10", "mount", "lvm", "none")
@@ -183,6 +183,8 @@ def _check_logical_volumes(volumes: Sequence[Entry], where: Where) -> None:
     for volume in volumes:
         if re.search(r"^(snapshot|pvmove)|_([cmrtv](data|meta|image|log|origin))", volume["name"]):
             raise InputError(f"LVM reserves the name {volume['name']}; change it", volume.where)
+        if volume["name"] == UNFINISHED_VOLUME:
+            raise InputError(f"nodeprep uses the name {volume['name']}; change it", volume.where)
         if volume["mountPath"]:
             check_mount(volume)
         elif any(volume[key] != _LOGICAL_VOLUME.keys[key].default for key in _MOUNT_KEYS):

@@ -23,6 +23,9 @@ def activate(context: Context, plan: Plan) -> Iterator[Change]:
             raise preflight.missing_tools(context, ["mdadm"])
         assemble = partial(tools.assemble_array, host, arrays.NAME, array.uuid, array.disks)
         yield Change(f"assemble the array on {_listed(array.disks)}", assemble)
+    if plan.remove_unfinished_volume:
+        remove = partial(tools.remove_unfinished_volume, host, plan.group)
+        yield Change(f"remove an unfinished logical volume from {plan.group}", remove)
     if plan.activate_group:
         description = f"activate the volume group {plan.group}"
         yield Change(description, partial(tools.activate_group, host, plan.group))

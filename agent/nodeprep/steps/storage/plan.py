@@ -81,6 +81,7 @@ class Plan:
         # These come first, and the plan is then made again, since they show what is inside.
         self.assemble: NewArray | None = None
         self.activate_group = False
+        self.remove_unfinished_volume = False
         self.unmount: list[str] = []
         self.deactivate: list[Device] = []
         # Each with what it holds, or with nothing if that is nodeprep's own unfinished work.
