@@ -132,6 +132,8 @@ def extend_logical_volume(host: Host, group: str, name: str, extents: int) -> No
 
 def make_filesystem(host: Host, path: str, kind: str, uuid: str, *, overwrite: bool) -> None:
     """Skips the discard: EC2 delivers disks trimmed, and trimming terabytes takes minutes."""
+    # A killed `mdadm --create` leaves this behind, and udev then never calls the array ready.
+    host.files.remove(f"/run/mdadm/creating-{os.path.basename(path)}")
     if kind == "xfs":
         force = ["-f"] if overwrite else []
         # An array's chunk is larger than the largest stripe unit that the log can have.
