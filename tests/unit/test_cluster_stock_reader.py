@@ -1,4 +1,4 @@
-"""What nodeadm can decode. Each verdict is that of the real one's reader, v20260724."""
+"""What nodeadm can decode. The verdicts follow the real one's reader, v20260724."""
 
 import base64
 import gzip
@@ -28,6 +28,7 @@ def b64(data):
 READ = {
     "plain": BODY,
     "a comment and a marker first": "# c\n---\n" + BODY,
+    "a comment that names MIME": "# from our multipart/mixed user-data\n" + BODY,
     "all indented": INDENTED,
     "a byte order mark": "\ufeff" + BODY,
     "a bad second document": BODY + "---\n[",

@@ -93,6 +93,12 @@ def test_a_drop_in_that_fails_nodeadm_fails_the_step(image, text):
         image.hand_off()
 
 
+def test_such_a_drop_in_is_only_reported_where_nodeadm_is_given_the_whole_request(image):
+    image.drop_in("zz-own.yaml", "# disabled\n")
+    assert supply.WHOLE in image.hand_off(config(kubelet=LABEL))
+    assert "nodeadm can't read /etc/eks/nodeadm.d/zz-own.yaml" in image.notes[0]
+
+
 def test_a_drop_ins_second_document_is_reported(image):
     image.drop_in("a.yaml", f"{json.dumps(document())}\n---\n{json.dumps(document(kubelet=LABEL))}")
     image.hand_off()

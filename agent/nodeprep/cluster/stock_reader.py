@@ -59,7 +59,7 @@ def _documents(data: bytes) -> list[bytes]:
         headers, position = _headers(lines, 0)
         kind, parameters = _media_type(headers.get("content-type", ""))
     except _FaultError:
-        if b"multipart/" in lines[0] or lines[0][:13].lower() == b"mime-version:":
+        if lines[0].lstrip().lower().startswith((b"content-type:", b"mime-version:")):
             raise
         return [data]
     if not kind.startswith("multipart/"):
@@ -124,7 +124,7 @@ def _media_type(value: str) -> tuple[str, dict[str, str]]:
         rf"(?:{_PARAMETER})*\s*;?", rest
     ):
         raise _FaultError('a Content-Type is not of the form type/subtype; name="value"')
-    pairs = re.findall(_PARAMETER, rest)
+    pairs = re.findall(_PARAMETER, rest.rstrip("; \t"))
     return kind.strip().lower(), {name.lower(): text.strip('"') for name, text in pairs}
 
 

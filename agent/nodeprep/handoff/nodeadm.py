@@ -129,8 +129,6 @@ class _ConfigStep(Step):
             yield from _remove(context, supply.CONFIG_PATHS)
             return
         paths = _drop_in_paths(context.host.files) if self._reads_drop_ins else []
-        for path in paths:
-            _check_drop_in(context, path)
         if drop_ins:
             context.request = request
             request.add_labels(context.needs.labels, "the NodePrep's labels")
@@ -153,6 +151,8 @@ class _ConfigStep(Step):
             containerd_version=version,
             additions_come_last=max(paths, default="") < supply.ADDITIONS,
         )
+        for path in paths:
+            _check_drop_in(context, path, is_opened=supply.WHOLE not in chosen.files)
         for line in self._remarks(request, drop_ins, version):
             context.note(line)
         for field in _fields_too_new(context, request, reads_drop_ins=self._reads_drop_ins):
@@ -250,13 +250,16 @@ def _drop_ins(files: Files) -> list[NodeConfig]:
     return [NodeConfig(each.root) for each in documents if each.native]
 
 
-def _check_drop_in(context: Context, path: str) -> None:
+def _check_drop_in(context: Context, path: str, *, is_opened: bool) -> None:
     """nodeadm-run fails on a file that it can't decode, and skips all but its first document."""
     from nodeprep.cluster.stock_reader import why_undecodable
 
     reason = why_undecodable(context.host.files.read(path) or b"", is_file=True)
     if reason:
-        raise StepError(f"nodeadm can't read {path}: {reason}. Correct or remove the file")
+        problem = f"nodeadm can't read {path}: {reason}. Correct or remove the file"
+        if is_opened:
+            raise StepError(problem)
+        context.note(problem)
     for document in _documents_in(context.host.files, path):
         if not document.native:
             context.note(f"{document.root.where}: this {document.kind} is not read; {_OWN_FILE}")
