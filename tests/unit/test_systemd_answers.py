@@ -3,6 +3,7 @@
 import pytest
 
 from nodeprep.engine.records import Records
+from nodeprep.handoff import gate
 from nodeprep.host.machine import Host
 from rigs.tree import Root
 
@@ -33,7 +34,8 @@ def host(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "questions"),
     [
-        (lambda host: Records(host.files, "").save("gate", {}), 1),
+        (lambda host: Records(host.files, "").save("inputs", {}), 1),
+        (lambda host: host.files.write(gate.PATH, ""), 2),
         (lambda host: Records(host.files, "").keep_content("inputs", b""), 1),
         (lambda host: host.files.write("/etc/systemd/system/a.service", ""), 2),
         (lambda host: host.processes.run(["true"]), 2),

@@ -8,6 +8,8 @@ from typing import Callable
 observers: list[Callable[[str, str], None]] = []
 # A change to nodeprep's own records outdates nothing that a run has observed.
 _OWN_PATHS = (" /var/lib/nodeprep", " /run/nodeprep/")
+# Except for this one, which decides whether kubelet can start.
+_GATE = "/gate.json"
 
 
 class Mutations:
@@ -38,8 +40,9 @@ class _Mutation:
             observer("before", self._description)
 
     def __exit__(self, kind: object, *_: object) -> None:
-        is_record = any(path in self._description for path in _OWN_PATHS)
-        if not is_record or self._description.startswith("run "):
+        text = self._description
+        is_record = any(path in text for path in _OWN_PATHS) and not text.endswith(_GATE)
+        if not is_record or text.startswith("run "):
             self._mutations.count += 1
         if kind is None:
             for observer in observers:
