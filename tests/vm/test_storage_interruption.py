@@ -160,3 +160,23 @@ def test_power_cut_at_ten_random_moments(boot_vm, seed):
         time.sleep(share * trial.seconds)
         trial.cut_power()
         trial.finish(f"power cut at {share:.0%} of the first run")
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", range(3))
+def test_killed_with_its_programs_at_ten_random_moments(boot_vm, seed):
+    """Unlike a power cut, this leaves what the tools keep in the kernel and in /run."""
+    trial = Trial(boot_vm)
+    trial.vm.run("mkdir /sys/fs/cgroup/trial")
+    moments = random.Random(f"kill {seed}")
+    for _ in range(10):
+        trial.begin()
+        share = moments.random()
+        script = f"""
+            cd /sys/fs/cgroup/trial
+            (echo 0 >cgroup.procs; cd /; exec {storage.APPLY}) <&0 &
+            sleep {share * trial.seconds:.2f}; echo 1 >cgroup.kill
+            until grep -q 'populated 0' cgroup.events; do sleep 0.1; done
+        """
+        trial.vm.run(script, stdin=WANTED)
+        trial.finish(f"killed at {share:.0%} of the first run")
