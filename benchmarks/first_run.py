@@ -3,17 +3,16 @@
 Every round boots one node with the hook and one without, and times the same call in each.
 """
 
-import re
 import statistics
 import sys
 
-from measure import Aims, inside
+from measure import Aims, inside, print_profile, spent
 from rigs.container import Node, bootstrap_call, unavailable
 
-ROUNDS = 9
+# The script's own time varies by more than the figure that is sought.
+ROUNDS = 21
 AIM_MILLISECONDS = 150
 FLAGS = ("--container-runtime", "containerd", "--kubelet-extra-args", "--v=2")
-PROFILED = r"seconds$|cumtime|\((launch|control|show|would_deadlock|write|_find_and_load)\)"
 PREPARE = {"alone": None, "hooked": "nodeprep install --hook-bootstrap"}
 
 
@@ -23,12 +22,9 @@ def first_call(image, prepare):
         return inside(node, "once", ["bash", "-c", f"{call} 2>/dev/null"]) * 1000
 
 
-def print_profile(image):
-    """Where one hooked call spends its time. `launch` is the script, and `control` kubelet."""
-    profiled = "python3 -m cProfile -s cumtime /usr/bin/nodeprep bootstrap"
+def profile(image):
     with Node(image, prepare=PREPARE["hooked"]) as node:
-        lines = node.out(bootstrap_call(*FLAGS, program=profiled), check=False).splitlines()
-    print(*(line for line in lines if re.search(PROFILED, line)), sep="\n")
+        return spent(node.run, bootstrap_call(*FLAGS, program="bootstrap"))
 
 
 def main():
@@ -44,8 +40,7 @@ def main():
         added = statistics.median(each["hooked"] - each["alone"] for each in rounds)
         what = f"first hand-off, {image} script: added to its own {alone:.0f} ms"
         aims.at_most(what, added, AIM_MILLISECONDS, " ms")
-        if added > AIM_MILLISECONDS:
-            print_profile(image)
+        print_profile([profile(image) for _ in range(3)])
     aims.finish()
 
 

@@ -70,6 +70,26 @@ def inside(node, function, *arguments):
     return json.loads(node.out("python3 /root/measure.py /root/measure.json", timeout=1800))
 
 
+def spent(run, arguments):
+    """Seconds by kind of work in one call of nodeprep, which `run(script)` makes in a rig node.
+
+    "tools" are the outside programs that do the job. All the rest is what nodeprep adds.
+    """
+    with open(os.path.join(os.path.dirname(__file__), "spent.py")) as source:
+        run(f"cat >/root/spent.py <<'END'\n{source.read()}END")
+    script = (
+        f"start=$EPOCHREALTIME; python3 /root/spent.py {arguments} >&2 || exit\n"
+        'echo "[$start, $EPOCHREALTIME, $(cat /run/spent)]"'
+    )
+    start, end, seconds = json.loads(run(script).stdout)
+    return {**seconds, "Python's start and the rest": end - start - sum(seconds.values())}
+
+
+def print_profile(rounds):
+    medians = {kind: statistics.median(each[kind] for each in rounds) for kind in rounds[0]}
+    print("      ", ", ".join(f"{kind} {value * 1000:.0f} ms" for kind, value in medians.items()))
+
+
 class Aims:
     """Prints each figure beside its aim. `finish` exits 1 if any was missed."""
 
