@@ -111,6 +111,15 @@ def test_a_change_gives_a_fresh_nodes_files_with_one_restart(boot, kind):
     assert_same(fresh, changed)
 
 
+def test_a_second_run_of_the_script_saves_no_rules_that_the_cluster_has_added(boot):
+    node = boot("mv", prepare=HOOK)
+    node.run(f"iptables -N MINE; {bootstrap_call()}")
+    saved = node.read("/etc/sysconfig/iptables")
+    node.run(f"iptables -N KUBE-SERVICES; {bootstrap_call(endpoint=OTHER_ENDPOINT)}")
+    assert len(node.calls("bootstrap.sh")) == 2
+    assert "MINE" in saved and node.read("/etc/sysconfig/iptables") == saved
+
+
 @pytest.mark.parametrize("image", ["mv", in_soak("final")])
 def test_a_new_pause_image_restarts_containerd_and_kubelet_once(boot, image):
     node = boot(image, prepare=HOOK)

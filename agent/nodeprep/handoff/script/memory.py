@@ -20,7 +20,8 @@ class Memory:
     produced   each file as the script and the request made it, without anyone's later edits
     left       each file as nodeprep last saw it, with those edits
     hosts      the lines that the script added to /etc/hosts
-    under_way  while the script runs: the files as they were found, and when each daemon started
+    under_way  while the script runs: the files as they were found, when each daemon started,
+               and the firewall rules that an earlier run saved
     """
 
     def __init__(self, records: Records) -> None:

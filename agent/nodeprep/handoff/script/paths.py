@@ -23,6 +23,8 @@ SANDBOX_UNIT = f"{UNIT_DIRECTORY}/sandbox-image.service"
 IPTABLES_UNIT = f"{UNIT_DIRECTORY}/iptables-restore.service"
 DOCKER_CONFIG = "/etc/docker/daemon.json"
 HOSTS = "/etc/hosts"
+# With dockerd the script saves the live rules here, and IPTABLES_UNIT loads them at boot.
+FIREWALL = "/etc/sysconfig/iptables"
 
 # The script moves or copies each of these to its place.
 SOURCES = {

@@ -50,7 +50,9 @@ class Run:
         if not memory.under_way:
             memory.under_way = {"found": self._found, "hosts": self._hosts(), "started": started}
             self._note_attributes()
-            memory.save()
+        if self._script.recognised and self._files.exists(paths.IPTABLES_UNIT):
+            memory.under_way.setdefault("firewall", self._files.read_text(paths.FIREWALL))
+        memory.save()
         left_to_nodeprep = self._left_to_nodeprep(started)
         self._set_gate(starts_itself=self._kubelet not in left_to_nodeprep)
         try:
@@ -121,6 +123,7 @@ class Run:
         self._write_hosts(other_hosts)
         stamps = {path: self._stamp(path) for path in paths.OUTPUTS}
         launch(self._context, self._call, left)
+        self._put_firewall_back()
         made = paths.read_all(self._files)
         if self._script.recognised:
             untouched = [path for path in paths.OUTPUTS if self._stamp(path) == stamps[path]]
@@ -227,6 +230,7 @@ class Run:
         memory = self._memory
         self._write(self._found, paths.TRACKED)
         self._write_hosts(memory.under_way["hosts"])
+        self._put_firewall_back()
         self._context.restarts.owe((), reload=True)
         self._context.restarts.reload_if_owed()
         at_first = memory.under_way["started"]
@@ -238,6 +242,12 @@ class Run:
         if not memory.fingerprint:
             memory.produced, memory.hosts = {}, []
         memory.save()
+
+    def _put_firewall_back(self) -> None:
+        """A second run saves Docker's and kube-proxy's rules too, for every later boot to load."""
+        saved = self._memory.under_way.get("firewall")
+        if saved is not None:
+            write(self._context, paths.FIREWALL, saved)
 
     def _start_marks(self) -> dict[str, str]:
         units = self._context.host.systemd.units([self._kubelet, *paths.RUNTIMES])
