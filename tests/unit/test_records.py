@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import json
 import os
 
@@ -7,7 +8,7 @@ import pytest
 from nodeprep.config.errors import StepError
 from nodeprep.engine import ledger
 from nodeprep.engine.ledger import Ledger
-from nodeprep.engine.records import Records
+from nodeprep.engine.records import Records, digest
 from nodeprep.host import mutations
 from nodeprep.host.machine import Host
 from rigs.tree import Root
@@ -144,3 +145,9 @@ def test_a_disk_that_fails_from_any_write_on_is_named_and_the_next_run_finishes(
         root.apply({})
         assert root.state() == untouched
     assert moment > 8
+
+
+@pytest.mark.parametrize("size", [0, 100, 100_000])
+def test_a_digest_is_sha256_at_any_size(size):
+    content = b"x" * size
+    assert digest(content) == digest(iter([content])) == hashlib.sha256(content).hexdigest()

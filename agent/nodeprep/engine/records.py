@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import sys
 import zlib
+from contextlib import suppress
 from typing import Any, Iterable
 
 from nodeprep.config.errors import StepError
@@ -14,6 +16,7 @@ DIRECTORY = "/var/lib/nodeprep"
 # Content that may hold a secret is kept apart, so that records can go into a support bundle.
 SECRETS_DIRECTORY = "/var/lib/nodeprep-secrets"
 _DATA = b', "data": '
+_SMALL_BYTES = 64 * 1024
 
 
 class Records:
@@ -83,12 +86,20 @@ class Records:
 
 
 def digest(content: bytes | Iterable[bytes]) -> str:
-    import hashlib
-
-    state = hashlib.sha256()
+    state = _new_sha256(is_small=isinstance(content, bytes) and len(content) < _SMALL_BYTES)
     for chunk in [content] if isinstance(content, bytes) else content:
         state.update(chunk)
-    return state.hexdigest()
+    return str(state.hexdigest())
+
+
+def _new_sha256(*, is_small: bool) -> Any:
+    """Loading OpenSSL takes longer than Python's own slower code takes over a small input."""
+    if is_small:
+        with suppress(ImportError, AttributeError):
+            return __import__("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256()
+    import hashlib
+
+    return hashlib.sha256()
 
 
 def verify(header: dict[str, Any], body: bytes, path: str) -> None:

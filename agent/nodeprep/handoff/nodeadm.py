@@ -208,11 +208,9 @@ def _remove(context: Context, paths: Iterable[str]) -> Iterator[Change]:
 
 
 def _without_local_disks(request: Request) -> Request:
-    from copy import copy
-
-    request = copy(request)
-    request.options = {**request.options, "LOCAL_DISKS": "none"}
-    return request
+    changed = Request([])
+    vars(changed).update(vars(request), options={**request.options, "LOCAL_DISKS": "none"})
+    return changed
 
 
 def _explain_no_cluster(context: Context, request: Request) -> None:
