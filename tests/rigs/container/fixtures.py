@@ -4,10 +4,11 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from rigs.container import loop
 from rigs.container.machine import unavailable
 from rigs.container.node import Node
 
-__all__ = ["boot", "boot_shared"]
+__all__ = ["blank_disk", "boot", "boot_shared"]
 
 
 @contextmanager
@@ -41,3 +42,12 @@ def boot_shared(request):
     """The same, for a node that a module's tests share."""
     with _nodes(request) as start:
         yield start
+
+
+@pytest.fixture
+def blank_disk():
+    """`blank_disk(mebibytes)` gives a Loop that lasts for the test."""
+    if loop.unavailable():
+        pytest.skip(loop.unavailable())
+    with ExitStack() as stack:
+        yield lambda *size: stack.enter_context(loop.blank(*size))
