@@ -53,6 +53,8 @@ PLACES = {
     "module option": ("acct", lambda v: {"kernelModules": [{"name": "a", "options": {v: 1}}]}),
     "option value": ("on", lambda v: {"kernelModules": [{"name": "a", "options": {"b": v}}]}),
 }
+# A good value that rightly gives other lines: apt's file names whole hosts, and no suffixes.
+SECOND_FORM = {"no-proxy entry": "host.corp.test"}
 # Values that become a word of a command line.
 WORDS = {
     "package": ("lvm2=1.0", lambda v: {"packages": [v]}),
@@ -99,13 +101,16 @@ def outline(root):
 @pytest.mark.parametrize("place", PLACES)
 def test_a_value_adds_no_file_line_word_or_quote(place):
     good, spec = PLACES[place]
-    with applied(spec(good)) as root:
-        expected = outline(root)
+    expected = []
+    for form in {good, SECOND_FORM.get(place, good)}:
+        with applied(spec(form)) as root:
+            expected.append(outline(root))
 
     @given(spliced(good))
+    @example("a" + good)
     def check(value):
         with applied(spec(value)) as root:
-            assert root is None or outline(root) == expected
+            assert root is None or outline(root) in expected
 
     check()
 
