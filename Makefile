@@ -2,7 +2,7 @@ PYTHON := PYTHONPATH=agent:tests .venv/bin/python
 PYTEST := .venv/bin/pytest -rfEs --timeout=1200 --dist worksteal
 WORKERS ?= 2
 FUZZ_SECONDS ?= 600
-BENCHMARKS := replay peers scaling first_run inspect_speed limits installed storage_speed
+BENCHMARKS := replay peers scaling first_run inspect_speed limits installed volume_speed storage_speed
 
 .PHONY: demo test unit check soak fuzz bench docs test-pythons tools
 

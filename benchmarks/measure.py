@@ -12,6 +12,12 @@ import tempfile
 import time
 
 FLOOR = ["python3", "-c", "import yaml"]
+# Stands for a base image that was cached when the node's image was built.
+CACHE_AN_IMAGE = """
+mkdir /var/lib/containerd/cached; cd /usr
+cp -a --parents lib/python3* lib/x86_64-linux-gnu share /var/lib/containerd/cached
+cd /var/lib/containerd/cached; echo "$(find | wc -l) files, $(du -sm | cut -f1) MB"; sync
+"""
 
 
 def once(argv):
@@ -85,9 +91,18 @@ def spent(run, arguments):
     return {**seconds, "Python's start and the rest": end - start - sum(seconds.values())}
 
 
+def added(rounds):
+    """What nodeprep adds to the tools and their writing out, as medians of `spent`'s rounds."""
+    own = [each["tools"] + each["writing the copy out"] for each in rounds]
+    more = [sum(each.values()) - tools for each, tools in zip(rounds, own)]
+    shares = [100 * extra / tools for extra, tools in zip(more, own)]
+    return {"ms": 1000 * statistics.median(more), "per cent": statistics.median(shares)}
+
+
 def print_profile(rounds):
     medians = {kind: statistics.median(each[kind] for each in rounds) for kind in rounds[0]}
-    print("      ", ", ".join(f"{kind} {value * 1000:.0f} ms" for kind, value in medians.items()))
+    shown = (f"{kind} {value * 1000:.0f} ms" for kind, value in medians.items() if value)
+    print("      ", ", ".join(shown))
 
 
 class Aims:

@@ -6,9 +6,10 @@ A moment counts once, for the first of `KINDS` that is under way, however many t
 import builtins
 import json
 import os
+import sys
 import time
 
-KINDS = ("tools", "questions to systemd", "imports", "flushes")
+KINDS = ("tools", "questions to systemd", "imports", "writing the copy out", "flushes")
 QUESTIONS = (["systemctl", "show"], ["systemctl", "list-jobs"])
 events = []
 
@@ -46,6 +47,10 @@ def main():
     from nodeprep.cli.main import run
     from nodeprep.host.processes import Processes
 
+    if sys.argv[1] == "apply":  # a hand-off would never import it
+        from nodeprep.host.disks import copying
+
+        clock(copying, "_sync_filesystem", lambda _: "writing the copy out")
     clock(Processes, "_execute", lambda _, argv, *__: KINDS[list(argv[:2]) in QUESTIONS])
     try:
         run()

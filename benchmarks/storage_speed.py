@@ -1,21 +1,14 @@
 """What nodeprep adds to the disk tools' time, and the processes of a replay, in the VM rig."""
 
-import statistics
 import tempfile
 from contextlib import contextmanager
 
-from measure import Aims, print_profile, spent
+from measure import CACHE_AN_IMAGE, Aims, added, print_profile, spent
 from rigs.vm import storage
 from rigs.vm.machine import Machine, instance_store
 
 ROUNDS = 3
 RAID0 = storage.spec({"layout": "raid0"})
-# Stands for a base image that was cached when the node's image was built.
-CACHE_AN_IMAGE = """
-mkdir /var/lib/containerd/cached; cd /usr
-cp -a --parents lib/python3* lib/x86_64-linux-gnu share /var/lib/containerd/cached
-cd /var/lib/containerd/cached; echo "$(find | wc -l) files, $(du -sm | cut -f1) MB"; sync
-"""
 
 
 def first_runs(vm):
@@ -26,7 +19,7 @@ def first_runs(vm):
         vm.run("systemctl start containerd kubelet")
         rounds.append(spent(vm.run, "apply -c /root/raid0.yaml"))
     print_profile(rounds)
-    return statistics.median(100 * (sum(each.values()) / each["tools"] - 1) for each in rounds)
+    return added(rounds)["per cent"]
 
 
 def judge_first_runs(vm, aims):
